@@ -1,0 +1,5 @@
+"""HTTP routes for datasets."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["datasets"])

@@ -1,0 +1,5 @@
+"""HTTP routes for models."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["models"])

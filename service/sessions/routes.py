@@ -1,0 +1,5 @@
+"""HTTP routes for sessions."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["sessions"])
