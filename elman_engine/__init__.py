@@ -1,0 +1,32 @@
+"""Elman networks on NumPy arrays. Names load on first use, so importing the package costs nothing."""
+
+from importlib import import_module
+from typing import Any
+
+_EXPORTS = {
+    "bptt": ("Tape", "backward", "forward", "stream"),
+    "errors": ("Diverged", "InvalidInput"),
+    "forecast.backtest": ("backtest",),
+    "forecast.model": ("Forecaster",),
+    "forecast.settings": ("ForecastSettings", "Roles"),
+    "forecast.training": ("train_forecaster",),
+    "network": ("Network", "init"),
+    "progress": ("Progress", "Trained"),
+    "settings": ("TrainingSettings",),
+    "streaming": ("Calendar", "Column", "Model", "Panel", "States"),
+    "threads": ("set_threads",),
+    "weights": ("load", "read_extra", "save"),
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__
