@@ -15,7 +15,7 @@ from service.settings import Settings
 from service.web import health, problems
 
 
-def create_app(settings: Settings) -> FastAPI:
+def create_app(settings: Settings, *, loopback: bool = True) -> FastAPI:
     """Build the application on a database that is already migrated."""
     database = Database(settings.database_url)
 

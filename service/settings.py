@@ -1,5 +1,7 @@
 """Settings, read from `ELMAN_*` environment variables."""
 
+from typing import Literal
+
 from platformdirs import user_data_path
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -23,3 +25,22 @@ class Settings(BaseSettings):
     log_retention_seconds: float | None = Field(
         None, gt=0, description="Delete readings this long after they arrived, once no forecast depends on them."
     )
+    worker_timeout_seconds: float = Field(15, gt=0, description="Replace a worker that is silent for this long.")
+    checkpoint_seconds: float = Field(10, gt=0, description="Time between the checkpoints of a running job.")
+    worker_threads: int | None = Field(None, ge=1, description="Threads per worker. By default, one per core.")
+    worker_memory_mb: int | None = Field(
+        None, ge=1, description="Memory that a job may need. By default, what the machine or container has."
+    )
+    max_queued_jobs: int = Field(100, ge=1, description="Jobs that may wait for a worker.")
+    max_body_mb: int = Field(64, ge=1, description="The largest JSON body or WebSocket message.")
+    warm_up: bool = Field(True, description="Load and compile the kernels at start instead of at first use.")
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="`debug` adds a line for every successful read and observation."
+    )
+    log_format: Literal["auto", "json", "text"] = Field(
+        "auto", description="`auto` is text on a terminal and JSON elsewhere."
+    )
+
+    def as_environment(self) -> dict[str, str]:
+        """The variables that give a child process these settings."""
+        return {f"ELMAN_{name.upper()}": "" if value is None else str(value) for name, value in self}

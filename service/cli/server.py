@@ -1,20 +1,61 @@
 """Commands that run the service."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Annotated
+
 import typer
 
 app = typer.Typer()
 
 
-@app.command()
-def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
-    """Run the API, the dashboard and the training workers."""
-    import uvicorn
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """End a command that works on the database itself with one line, not a traceback."""
+    import pydantic
 
-    from service.app import create_app
-    from service.db import Database
-    from service.db.migrate import migrate
+    from service.errors import ServiceError
+
+    try:
+        yield
+    except pydantic.ValidationError as error:
+        message = "; ".join(f"ELMAN_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
+    except ServiceError as error:
+        message = error.detail
+    else:
+        return
+    typer.echo(f"Error: {message}", err=True)
+    raise typer.Exit(1)
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="Any address but loopback needs API keys.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(min=0, max=256, help="Training workers to run; 0 for none.")] = 1,
+) -> None:
+    """Run the API, the dashboard and the training workers."""
+    from service.runtime.kernels import limit_library_threads
+
+    limit_library_threads()
+    from service.runtime.serving import running
     from service.settings import Settings
 
-    settings = Settings()
-    migrate(Database(settings.database_url))
-    uvicorn.run(create_app(settings), host=host, port=port, access_log=False)
+    with reporting_errors(), suppress(KeyboardInterrupt), running(Settings(), host, port, workers) as service:
+        service.wait()
+
+
+@app.command()
+def worker(supervised: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
+    """Run one more training worker, on any machine that reaches the database."""
+    from service.runtime.kernels import limit_library_threads
+    from service.runtime.supervisor import answer_to_parent
+
+    limit_library_threads()
+    if supervised:
+        answer_to_parent()
+    from service.runtime.working import work
+    from service.settings import Settings
+
+    with reporting_errors(), suppress(KeyboardInterrupt):
+        work(Settings())

@@ -26,6 +26,11 @@ class Database:
         # SQLite's waiting writers poll, so a busy thread would starve the others of this process.
         self._turn: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
 
+    @property
+    def location(self) -> str:
+        """The file's path, or the server's URL without anything secret."""
+        return str(self.url.database if self.is_sqlite else self.url.set(drivername="postgresql", query={}))
+
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         with self.engine.connect() as db:

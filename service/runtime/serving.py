@@ -1,0 +1,117 @@
+"""Run the API and its workers."""
+
+import gc
+import ipaddress
+import logging
+import resource
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+
+import uvicorn
+from sse_starlette.sse import AppStatus
+
+from service.app import create_app
+from service.db import Database
+from service.db.migrate import migrate
+from service.errors import Unavailable
+from service.runtime import kernels, logs
+from service.runtime.supervisor import supervised_workers
+from service.settings import Settings
+
+_DRAIN_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Service:
+    url: str
+    thread: threading.Thread
+
+    def wait(self) -> None:
+        """Serve until SIGTERM or Ctrl-C."""
+        with suppress(KeyboardInterrupt):
+            while self.thread.is_alive():
+                signal.pause()
+
+
+@contextmanager
+def running(settings: Settings, host: str = "127.0.0.1", port: int = 0, workers: int = 1) -> Iterator[Service]:
+    """Migrate, then serve in the background until the block ends. Port 0 picks a free one.
+
+    Call from the main thread, where SIGTERM then raises KeyboardInterrupt as Ctrl-C does.
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logs.configure(settings)
+    _allow_many_connections()
+    with _bind(host, port) as listener:
+        with closing(Database(settings.database_url)) as database:
+            migrate(database)
+        log.info("Database: %s", database.location)
+        address, port = listener.getsockname()[:2]
+        app = create_app(settings, loopback=ipaddress.ip_address(address).is_loopback)
+        server = uvicorn.Server(_config(app, settings))
+        thread = threading.Thread(target=server.run, args=([listener],), name="api", daemon=True)
+        with supervised_workers(settings, workers) as stop_workers:
+            try:
+                _start(server, thread)
+                url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+                log.info("Ready at %s", url, extra={"workers": workers})
+                threading.Thread(target=_settle, args=(settings,), name="warm-up", daemon=True).start()
+                yield Service(url, thread)
+            finally:
+                stop_workers.set()
+                server.should_exit = AppStatus.should_exit = True
+                thread.join()
+
+
+def _config(app: object, settings: Settings) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        # Longer than a proxy's or a client's usual minute, so that they are the ones to close an idle connection.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+        ws_max_size=settings.max_body_mb * 2**20,
+        ws_per_message_deflate=False,
+    )
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    try:
+        family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        return socket.create_server(address, family=family, backlog=2048)
+    except OSError as error:
+        raise Unavailable(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Pick another --host or --port."
+        ) from error
+
+
+def _start(server: uvicorn.Server, thread: threading.Thread) -> None:
+    thread.start()
+    while not server.started:
+        thread.join(0.005)
+        if not thread.is_alive():
+            raise Unavailable("The API did not start. The log above says why.")
+
+
+def _settle(settings: Settings) -> None:
+    if settings.warm_up:
+        kernels.warm_up()
+    # What is loaded by now stays for good, and scanning it would pause requests at every full collection.
+    gc.collect()
+    gc.freeze()
+
+
+def _allow_many_connections() -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
