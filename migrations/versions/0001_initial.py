@@ -9,6 +9,13 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "expired_sessions",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("unique_id", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_expired_sessions")),
+    )
+    op.create_table(
         "models",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -40,6 +47,18 @@ def upgrade() -> None:
         sa.Column("host", sa.Text(), nullable=False),
         sa.Column("seen_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_workers")),
+    )
+    op.create_table(
+        "model_futures",
+        sa.Column("model_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("ds", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model_id"], ["models.id"], name=op.f("fk_model_futures_model_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("model_id", "ds", "name", name=op.f("pk_model_futures")),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "promotions",
@@ -182,13 +201,27 @@ def upgrade() -> None:
         "sessions",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("unique_id", sa.Text(), nullable=False),
         sa.Column("model_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("alias_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
         sa.Column("version_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
         sa.Column("rule_set_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("revision_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
-        sa.Column("unique_id", sa.Text(), nullable=False),
+        sa.Column("opening_step", sa.BigInteger(), nullable=True),
+        sa.Column("opening_entries", sa.Integer(), nullable=False),
+        sa.Column("opening_digest", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("entries", sa.BigInteger(), nullable=False),
+        sa.Column("phase", sa.BigInteger(), nullable=True),
+        sa.Column("last_step", sa.BigInteger(), nullable=True),
+        sa.Column("active_at", sa.Double(), nullable=False),
+        sa.Column("scored", sa.BigInteger(), nullable=False),
+        sa.Column("mae", sa.Double(), nullable=False),
+        sa.Column("seasonal_naive_mae", sa.Double(), nullable=False),
+        sa.Column("coverage", sa.Double(), nullable=False),
+        sa.Column("anomalies", sa.BigInteger(), nullable=False),
+        sa.Column("anomaly_at", sa.Double(), nullable=True),
+        sa.Column("tail", sa.Text(), nullable=False),
         sa.CheckConstraint("(alias_id IS NULL) <> (version_id IS NULL)", name=op.f("ck_sessions_follows_one")),
         sa.ForeignKeyConstraint(["alias_id"], ["aliases.id"], name=op.f("fk_sessions_alias_id")),
         sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_sessions_model_id")),
@@ -203,3 +236,43 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_sessions_model_id"), ["model_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_sessions_revision_id"), ["revision_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_sessions_unique_id"), ["unique_id"], unique=False)
+
+    op.create_table(
+        "segments",
+        sa.Column("session_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("high_step", sa.BigInteger(), nullable=False),
+        sa.Column("entries", sa.BigInteger(), nullable=False),
+        sa.Column("low_step", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["sessions.id"], name=op.f("fk_segments_session_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", "high_step", "entries", name=op.f("pk_segments")),
+    )
+    op.create_table(
+        "session_futures",
+        sa.Column("session_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("step", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["sessions.id"], name=op.f("fk_session_futures_session_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", "step", "name", name=op.f("pk_session_futures")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "snapshots",
+        sa.Column("session_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("step", sa.BigInteger(), nullable=False),
+        sa.Column("version_id", sa.BigInteger(), nullable=False),
+        sa.Column("statistics_key", sa.Text(), nullable=False),
+        sa.Column("carry", sa.LargeBinary(), nullable=False),
+        sa.Column("hidden", sa.LargeBinary(), nullable=False),
+        sa.Column("statistics", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["sessions.id"], name=op.f("fk_snapshots_session_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", "step", name=op.f("pk_snapshots")),
+    )
