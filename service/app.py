@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 
 from service.datasets import routes as datasets
 from service.db import Database
@@ -12,11 +13,13 @@ from service.jobs import routes as jobs
 from service.models import routes as models
 from service.sessions import routes as sessions
 from service.settings import Settings
-from service.web import health, problems
+from service.web import health, openapi, problems
+from service.web.guard import Gate, Guard
+from service.web.origins import split_list
 
 
 def create_app(settings: Settings, *, loopback: bool = True) -> FastAPI:
-    """Build the application on a database that is already migrated."""
+    """Build the application on a database that is already migrated. Off loopback, it requires API keys."""
     database = Database(settings.database_url)
 
     @asynccontextmanager
@@ -24,11 +27,26 @@ def create_app(settings: Settings, *, loopback: bool = True) -> FastAPI:
         yield
         database.close()
 
-    app = FastAPI(title="elman-service", version=version("elman-service"), lifespan=lifespan)
+    app = FastAPI(
+        title="elman-service",
+        version=version("elman-service"),
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        # Left on, these look for an OpenTelemetry provider at every request.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
     app.state.settings = settings
     app.state.database = database
     problems.install(app)
     # Routes are tried in order, and sessions take nearly all the requests.
     for feature in (sessions, datasets, jobs, models, health):
         app.include_router(feature.router)
+    openapi.install(app)
+    app.state.gate = Gate(app, loopback=loopback)
+    app.add_middleware(Guard, gate=app.state.gate)
+    if origins := split_list(settings.allowed_origins):
+        app.add_middleware(
+            CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"]
+        )
     return app

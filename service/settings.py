@@ -26,13 +26,25 @@ class Settings(BaseSettings):
         None, gt=0, description="Delete readings this long after they arrived, once no forecast depends on them."
     )
     worker_timeout_seconds: float = Field(15, gt=0, description="Replace a worker that is silent for this long.")
-    checkpoint_seconds: float = Field(10, gt=0, description="Time between the checkpoints of a running job.")
+    checkpoint_seconds: float = Field(2, gt=0, description="Time between the checkpoints of a running job.")
     worker_threads: int | None = Field(None, ge=1, description="Threads per worker. By default, one per core.")
     worker_memory_mb: int | None = Field(
         None, ge=1, description="Memory that a job may need. By default, what the machine or container has."
     )
     max_queued_jobs: int = Field(100, ge=1, description="Jobs that may wait for a worker.")
     max_body_mb: int = Field(64, ge=1, description="The largest JSON body or WebSocket message.")
+    max_upload_mb: int = Field(1024, ge=1, le=1024, description="The largest file: a dataset or a model.")
+    max_requests: int = Field(4096, ge=1, description="Requests in progress at once, per API process.")
+    max_large_requests: int = Field(16, ge=1, description="Those of them with a body over 1 MB or of unstated size.")
+    max_streams: int = Field(4096, ge=1, description="Open SSE streams and WebSockets, per API process.")
+    require_keys: bool = Field(False, description="Require API keys on loopback too. Other addresses always do.")
+    allowed_hosts: str = Field(
+        "", description="Host names to answer to besides loopback's, with commas between. Makes API keys required."
+    )
+    allowed_origins: str = Field(
+        "",
+        description="Other sites whose pages may call the API, such as `https://app.example.com`, with commas between.",
+    )
     warm_up: bool = Field(True, description="Load and compile the kernels at start instead of at first use.")
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="`debug` adds a line for every successful read and observation."

@@ -1,31 +1,15 @@
 """Commands that run the service."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
+from service.cli import storage
+from service.cli.storage import reporting_errors
+
 app = typer.Typer()
-
-
-@contextmanager
-def reporting_errors() -> Iterator[None]:
-    """End a command that works on the database itself with one line, not a traceback."""
-    import pydantic
-
-    from service.errors import ServiceError
-
-    try:
-        yield
-    except pydantic.ValidationError as error:
-        message = "; ".join(f"ELMAN_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
-    except ServiceError as error:
-        message = error.detail
-    else:
-        return
-    typer.echo(f"Error: {message}", err=True)
-    raise typer.Exit(1)
+app.add_typer(storage.app)
 
 
 @app.command()

@@ -3,28 +3,32 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
 
+from service.db.failures import unavailable
+from service.db.wal import Checkpointer
 from service.errors import InvalidData
 
-BUSY_SECONDS = 30
+BUSY_SECONDS = 20
+SILENT_NETWORK_SECONDS = 10
 IDLE_TRANSACTION_SECONDS = 15
 
 
 class Database:
     """A pool of connections. Work happens inside `read()` or `write()`, never across a wait for a client."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str | sa.URL) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url)
         # SQLite's waiting writers poll, so a busy thread would starve the others of this process.
-        self._turn: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
+        self._turn = threading.Lock()
+        self.checkpointer = Checkpointer(self.location) if self.is_sqlite else None
 
     @property
     def location(self) -> str:
@@ -41,17 +45,26 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """Commit, durably, when the block ends; roll back if it raises. Blocks must not nest."""
-        with self._turn, self.engine.begin() as db:
-            if self.is_sqlite:
+        if self.checkpointer is None:
+            with self.engine.begin() as db:
+                yield db
+            return
+        if not self._turn.acquire(timeout=BUSY_SECONDS):
+            raise unavailable("database_busy")
+        try:
+            with self.engine.begin() as db:
                 # A read that turns into a write fails at once if another writer came between.
                 db.exec_driver_sql("BEGIN IMMEDIATE")
-            yield db
+                yield db
+            self.checkpointer.run_if_due()
+        finally:
+            self._turn.release()
 
     def close(self) -> None:
         self.engine.dispose()
 
 
-def _parse(text: str) -> sa.URL:
+def _parse(text: str | sa.URL) -> sa.URL:
     advice = "ELMAN_DATABASE_URL must be sqlite:///path/to/file.db or postgresql://user:password@host/name."
     try:
         url = sa.make_url(text)
@@ -72,6 +85,7 @@ def _engine(url: sa.URL, **options: Any) -> sa.Engine:
         hide_parameters=True,
         pool_size=5,
         max_overflow=10,
+        pool_timeout=BUSY_SECONDS,
         **options,
     )
 
@@ -87,7 +101,21 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     return engine
 
 
+def postgresql_arguments(url: sa.URL) -> dict[str, Any]:
+    """Connection parameters under which neither end waits for long on one that is frozen or cut off."""
+    silence_ms = SILENT_NETWORK_SECONDS * 1000
+    on_server = {
+        # Without these, a process lost inside a transaction would keep its row locks for good.
+        "idle_in_transaction_session_timeout": IDLE_TRANSACTION_SECONDS * 1000,
+        "tcp_user_timeout": silence_ms,
+        "tcp_keepalives_idle": 5,
+        "tcp_keepalives_interval": 2,
+    }
+    ours = " ".join(f"-c {name}={value}" for name, value in on_server.items())
+    defaults = {"connect_timeout": 5, "tcp_user_timeout": silence_ms, "keepalives_idle": 5, "keepalives_interval": 2}
+    arguments = {name: value for name, value in defaults.items() if name not in url.query}
+    return arguments | {"options": f"{ours} {url.query.get('options', '')}", "client_encoding": "utf8"}
+
+
 def _postgresql_engine(url: sa.URL) -> sa.Engine:
-    # Without the timeout, a process frozen inside a transaction would keep its row locks for good.
-    options = f"{url.query.get('options', '')} -c idle_in_transaction_session_timeout={IDLE_TRANSACTION_SECONDS}s"
-    return _engine(url, pool_pre_ping=True, connect_args={"options": options, "connect_timeout": 5})
+    return _engine(url, pool_pre_ping=True, connect_args=postgresql_arguments(url))

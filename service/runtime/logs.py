@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from service.settings import Settings
-from service.web.request_ids import request_id
+from service.web.request_log import request_id
 
 _BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
@@ -25,7 +25,7 @@ def configure(settings: Settings) -> None:
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
     fields = {name: value for name, value in vars(record).items() if name not in _BUILT_IN}
-    return fields | {"request_id": current} if (current := request_id.get()) else fields
+    return fields | {"request_id": current.decode()} if (current := request_id.get()) else fields
 
 
 class _Json(logging.Formatter):

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
 import uvicorn
-from sse_starlette.sse import AppStatus
+from fastapi import FastAPI
 
 from service.app import create_app
 from service.db import Database
@@ -61,15 +61,17 @@ def running(settings: Settings, host: str = "127.0.0.1", port: int = 0, workers:
                 _start(server, thread)
                 url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
                 log.info("Ready at %s", url, extra={"workers": workers})
+                if app.state.gate.keys_required:
+                    log.info("Calls need an API key. `elman keys create NAME --scope admin` makes one.")
                 threading.Thread(target=_settle, args=(settings,), name="warm-up", daemon=True).start()
                 yield Service(url, thread)
             finally:
                 stop_workers.set()
-                server.should_exit = AppStatus.should_exit = True
+                server.should_exit = app.state.gate.stopping = True
                 thread.join()
 
 
-def _config(app: object, settings: Settings) -> uvicorn.Config:
+def _config(app: FastAPI, settings: Settings) -> uvicorn.Config:
     return uvicorn.Config(
         app,
         lifespan="on",
@@ -88,11 +90,14 @@ def _config(app: object, settings: Settings) -> uvicorn.Config:
 def _bind(host: str, port: int) -> socket.socket:
     try:
         family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-        return socket.create_server(address, family=family, backlog=2048)
+        listener = socket.create_server(address, family=family, backlog=2048)
     except OSError as error:
         raise Unavailable(
             f"Cannot listen on {host}:{port}: {error.strerror}. Pick another --host or --port."
         ) from error
+    # Connections inherit this, so that one whose client has vanished gives its slot back.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+    return listener
 
 
 def _start(server: uvicorn.Server, thread: threading.Thread) -> None:

@@ -1,6 +1,6 @@
 """Keep training workers running as children of `elman serve`.
 
-Parent and child share a socket. The child writes to it every second, which shows that it is not frozen, and
+Parent and child share a socket. The child writes to it often, which shows that it is not frozen, and
 sees it close when the parent dies, however that happens.
 """
 
@@ -17,8 +17,8 @@ from contextlib import contextmanager, suppress
 
 from service.settings import Settings
 
-FROZEN_SECONDS = 12
-STOP_SECONDS = 20
+_START_SECONDS = 10.0
+_STOP_SECONDS = 20
 _ORPHAN_SECONDS = 3
 _LONGEST_PAUSE_SECONDS = 8
 
@@ -62,20 +62,20 @@ def _run_worker(settings: Settings, stop: threading.Event) -> int:
     with ours:
         with theirs:
             worker = subprocess.Popen(command, stdin=theirs.fileno(), env=os.environ | settings.as_environment())
-        if _watch(ours, stop):
+        if _watch(ours, stop, settings.worker_timeout_seconds):
             worker.terminate()
             with suppress(subprocess.TimeoutExpired):
-                worker.wait(STOP_SECONDS)
+                worker.wait(_STOP_SECONDS)
         worker.kill()
         return worker.wait()
 
 
-def _watch(line: socket.socket, stop: threading.Event) -> bool:
+def _watch(line: socket.socket, stop: threading.Event, frozen_seconds: float) -> bool:
     """Return True when the worker is to stop or has ended, and False when it is frozen."""
     tick = 0.25
     line.settimeout(tick)
     # Counting ticks instead of reading a clock spares the workers of a machine that was suspended.
-    silent = 0.0
+    silent = -_START_SECONDS
     while not stop.is_set():
         try:
             if not line.recv(64):
@@ -83,7 +83,7 @@ def _watch(line: socket.socket, stop: threading.Event) -> bool:
             silent = 0.0
         except TimeoutError:
             silent += tick
-        if silent > FROZEN_SECONDS:
+        if silent > frozen_seconds:
             log.warning("A worker is frozen, and is killed.")
             return False
     return True
@@ -96,7 +96,7 @@ def answer_to_parent() -> None:
         with suppress(OSError):
             while True:
                 os.write(sys.stdin.fileno(), b".")
-                time.sleep(0.5)
+                time.sleep(0.25)
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(_ORPHAN_SECONDS)
         os._exit(1)

@@ -1,17 +1,20 @@
 """Turn errors into RFC 9457 problem documents."""
 
+import json
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
 
 from elman_engine.errors import InvalidInput
 from service import errors
+from service.db.failures import explain
+
+MEDIA_TYPE = "application/problem+json"
 
 _STATUS = {
     errors.Unauthenticated: 401,
@@ -24,6 +27,7 @@ _STATUS = {
     errors.Overloaded: 429,
     errors.Unavailable: 503,
 }
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 _FAULTS_SHOWN = 5
 
 
@@ -38,44 +42,55 @@ class Problem(BaseModel):
     detail: str
 
 
-def problem(error: errors.ServiceError) -> dict[str, Any]:
-    status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
-    return _document(status, error.code, error.detail) | error.extra
+def problem(error: BaseException) -> dict[str, Any]:
+    """Describe any error: the service's, the engine's or the database's. Status 500 means a bug, to be logged."""
+    if isinstance(error, HTTPException) and error.status_code != 400:
+        return _document(error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail)
+    if known := translate(error):
+        status = next((status for kind, status in _STATUS.items() if isinstance(known, kind)), 500)
+        return _document(status, known.code, known.detail) | known.extra
+    return _document(500, "internal_error", "The server failed. Its log has the cause, under this X-Request-ID.")
 
 
-def problem_response(error: errors.ServiceError) -> JSONResponse:
-    return _response(problem(error))
+def translate(error: BaseException) -> errors.ServiceError | None:
+    match error:
+        case errors.ServiceError():
+            return error
+        case InvalidInput():
+            return errors.InvalidData(str(error))
+        case RequestValidationError():
+            return invalid(error.errors())
+        case HTTPException():
+            return errors.InvalidData(f"The body cannot be read: {error.detail}", code="invalid_request")
+        case BaseExceptionGroup():
+            return translate(error.exceptions[0])
+    return explain(error)
 
 
 def invalid(faults: Sequence[Mapping[str, Any]]) -> errors.InvalidData:
     """Word pydantic's faults without echoing the input, which may be huge or not valid JSON."""
-    lines = [f"{'.'.join(map(str, fault['loc'])) or 'body'}: {fault['msg']}" for fault in faults[:_FAULTS_SHOWN]]
+    lines = [f"{_place(fault['loc'])}: {fault['msg']}" for fault in faults[:_FAULTS_SHOWN]]
     return errors.InvalidData("; ".join(lines).rstrip(".") + ".", code="invalid_request")
+
+
+def problem_response(error: BaseException) -> Response:
+    document = problem(error)
+    headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(document["status"])
+    return Response(json.dumps(document), document["status"], headers, MEDIA_TYPE)
+
+
+def install(app: FastAPI) -> None:
+    """Let every error rise to the guard, which answers and logs them all alike."""
+
+    async def rise(_: object, error: Exception) -> Response:
+        raise error
+
+    app.exception_handlers = {HTTPException: rise}
+
+
+def _place(location: Sequence[object]) -> str:
+    return ".".join(str(part)[:100] for part in location) or "body"
 
 
 def _document(status: int, code: str, detail: str) -> dict[str, Any]:
     return {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail}
-
-
-def _response(document: dict[str, Any], headers: Mapping[str, str] | None = None) -> JSONResponse:
-    retry = {"Retry-After": "1"} if document["status"] in (429, 503) else {}
-    return JSONResponse(document, document["status"], {**retry, **(headers or {})}, "application/problem+json")
-
-
-def install(app: FastAPI) -> None:
-    @app.exception_handler(errors.ServiceError)
-    async def service_error(_: Request, error: errors.ServiceError) -> JSONResponse:
-        return problem_response(error)
-
-    @app.exception_handler(InvalidInput)
-    async def engine_error(_: Request, error: InvalidInput) -> JSONResponse:
-        return problem_response(errors.InvalidData(str(error)))
-
-    @app.exception_handler(RequestValidationError)
-    async def validation_error(_: Request, error: RequestValidationError) -> JSONResponse:
-        return problem_response(invalid(error.errors()))
-
-    @app.exception_handler(HTTPException)
-    async def http_error(_: Request, error: HTTPException) -> JSONResponse:
-        code = HTTPStatus(error.status_code).name.lower()
-        return _response(_document(error.status_code, code, error.detail), error.headers)
