@@ -1,0 +1,82 @@
+"""A series in memory, and the compressed chunks that it is stored as."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from elman_engine.streaming import Column, Floats, Panel
+from service.datasets.rules import Rules
+
+# An append rewrites the blocks that it touches, and a read fetches a row per block.
+BLOCK_STEPS = 2048
+
+
+@dataclass(frozen=True)
+class Series:
+    unique_id: str
+    phase: int
+    first_step: int
+    values: Floats  # (steps, columns); counters as they were read
+
+
+class Extent(NamedTuple):
+    unique_id: str
+    phase: int
+    first_step: int
+    length: int
+
+
+class Chunk(NamedTuple):
+    unique_id: str
+    block: int
+    phase: int
+    first_step: int
+    length: int
+    data: bytes
+
+
+@cache
+def _codec() -> Any:
+    import pyarrow
+
+    return pyarrow.Codec("zstd", 1)
+
+
+def encode(series: Series) -> Iterator[Chunk]:
+    step, end = series.first_step, series.first_step + len(series.values)
+    while step < end:
+        block = step // BLOCK_STEPS
+        stop = min(end, (block + 1) * BLOCK_STEPS)
+        by_column = series.values[step - series.first_step : stop - series.first_step].T.astype("<f8").tobytes()
+        yield Chunk(series.unique_id, block, series.phase, step, stop - step, _codec().compress(by_column, True))
+        step = stop
+
+
+def decode(data: bytes, length: int, columns: int) -> Floats:
+    return np.frombuffer(_codec().decompress(data, 8 * length * columns), "<f8").reshape(columns, length).T
+
+
+def join(chunks: Sequence[Chunk], columns: int) -> Series:
+    """Join the chunks of one series, given in order. Steps between them are missing."""
+    first, last = chunks[0], chunks[-1]
+    values = np.full((last.first_step + last.length - first.first_step, columns), np.nan)
+    for chunk in chunks:
+        start = chunk.first_step - first.first_step
+        values[start : start + chunk.length] = decode(chunk.data, chunk.length, columns)
+    return Series(first.unique_id, first.phase, first.first_step, values)
+
+
+def to_panel(rules: Rules, series: Iterable[Series], columns: Sequence[Column]) -> Panel:
+    """Lay series end to end in a model's columns, with counters as increments."""
+    # A bytearray grows in place, where joining a list would hold everything twice.
+    values, clock, bounds = bytearray(), bytearray(), [0]
+    for one in series:
+        length = len(one.values)
+        values += rules.select(rules.increments(one.values, np.array([0, length])), columns).tobytes()
+        clock += rules.grid.clock(np.arange(one.first_step, one.first_step + length), one.phase).tobytes()
+        bounds.append(bounds[-1] + length)
+    matrix = np.frombuffer(values, np.float64).reshape(bounds[-1], len(columns))
+    return Panel(matrix, np.frombuffer(clock, np.int64), np.array(bounds, np.int64))

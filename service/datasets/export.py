@@ -1,0 +1,41 @@
+"""Write tables as CSV that is safe to open in a spreadsheet."""
+
+from collections.abc import Mapping
+from typing import Any
+
+# A spreadsheet runs text that starts so as a formula, unless it is a plain number.
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+
+
+def csv_bytes(columns: Mapping[str, Any], header: bool = True) -> bytes:
+    """Write arrays or lists of one length. NaN and None are empty, and a formula gets a `'` before it."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    cells = [_text(values) for values in columns.values()]
+    lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
+    if header:
+        lines = pa.concat_arrays([pa.array([",".join(_text(list(columns)).to_pylist())]), lines])
+    return "".join(["\n".join(lines.to_pylist()), "\n" if len(lines) else ""]).encode()
+
+
+def _text(values: Any) -> Any:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    array = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
+    if pa.types.is_dictionary(array.type):
+        return _text(array.dictionary).take(array.indices)
+    text = array.cast(pa.string())
+    if not (pa.types.is_string(array.type) or pa.types.is_large_string(array.type)):
+        return text
+    formula = pc.match_substring_regex(text, _FORMULA)
+    if pc.any(formula).as_py():
+        formula = pc.and_not(formula, pc.match_substring_regex(text, _NUMBER))
+        text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
+    # Where the separator is a semicolon or a tab, a bare one would start a cell of its own.
+    special = pc.match_substring_regex(text, '[",;\t\r\n]')
+    if pc.any(special).as_py():
+        text = pc.if_else(special, pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', ""), text)
+    return text
