@@ -11,8 +11,8 @@ ItemT = TypeVar("ItemT")
 MAX_ROWS_PER_REQUEST = 100_000
 
 # A dataset, a model or an alias. Without `/`, `:` and `@`, it fits in a path and in a reference.
-NAME_PATTERN = r"\w[\w. -]{0,127}"
-Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
+NAME_PATTERN = r"\w[\w. -]*"
+Name = Annotated[str, Field(max_length=128, pattern=f"^{NAME_PATTERN}$")]
 # Free text, such as a series' id or a column's name. PostgreSQL cannot store NUL.
 Label = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^[^\x00]*$")]
 # pydantic reads the database's seconds since 1970 as a moment in UTC.

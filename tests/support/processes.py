@@ -36,7 +36,7 @@ class Process:
 
     def __init__(self, database_url, *args, command=ELMAN, **settings):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("ELMAN_")}
-        own = {f"ELMAN_{name.upper()}": str(value) for name, value in settings.items()}
+        own = {f"ELMAN_{name.upper()}": str(value) for name, value in ({"warm_up": 0} | settings).items()}
         self.env = inherited | own | {"ELMAN_DATABASE_URL": database_url}
         self.database_url = database_url
         self.args = [command, *map(str, args)]

@@ -29,8 +29,8 @@ sessions = sa.Table(
     sa.Column("alias_id", sa.ForeignKey("aliases.id")),
     sa.Column("version_id", sa.ForeignKey("versions.id")),
     sa.Column("rule_set_id", sa.ForeignKey("rule_sets.id"), nullable=False),
-    # The opening rows: the series `unique_id` of a dataset revision up to `opening_step`, or else
-    # the first `opening_entries` of the log.
+    # The opening rows end at `opening_step`. They are the series `unique_id` of a dataset revision,
+    # or else the first `opening_entries` of the log.
     sa.Column("revision_id", sa.ForeignKey("revisions.id"), index=True),
     sa.Column("opening_step", sa.BigInteger),
     sa.Column("opening_entries", sa.Integer, nullable=False, default=0),

@@ -1,0 +1,54 @@
+"""Statements over many rows, alike on SQLite and PostgreSQL."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+
+class ManyRows:
+    """A statement that joins against a list of tuples, sent as one JSON parameter.
+
+    That is one round trip, with no limit on the number of rows. `build` gets the tuples as a table
+    whose columns are named and typed as `columns` are.
+    """
+
+    def __init__(self, columns: Sequence[sa.ColumnClause[Any]], build: Callable[[sa.Subquery], sa.Executable]) -> None:
+        self._statement = cache(lambda dialect: build(_table(dialect, columns)))
+
+    def run(self, db: sa.Connection, rows: Sequence[Sequence[Any]], **parameters: Any) -> sa.CursorResult[Any]:
+        return db.execute(self._statement(db.dialect.name), {"rows": orjson.dumps(rows).decode(), **parameters})
+
+
+def _table(dialect: str, columns: Sequence[sa.ColumnClause[Any]]) -> sa.Subquery:
+    rows = sa.bindparam("rows", type_=sa.Text)
+    cells: list[sa.ColumnElement[Any]]
+    if dialect == "sqlite":
+        source = sa.func.json_each(rows).table_valued("value")
+        cells = [sa.func.json_extract(source.c.value, sa.literal_column(f"'$[{i}]'")) for i in range(len(columns))]
+    else:
+        source = sa.func.jsonb_array_elements(sa.cast(rows, postgresql.JSONB)).table_valued("value")
+        cells = [sa.cast(source.c.value.op("->>")(sa.literal_column(str(i))), c.type) for i, c in enumerate(columns)]
+    return sa.select(*(cell.label(column.name) for cell, column in zip(cells, columns, strict=True))).subquery("given")
+
+
+def insert(db: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that offers `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    return sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def upsert(db: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
+    """Insert rows, overwriting those that have the same primary key."""
+    if rows:
+        statement = insert(db, table)
+        rest = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+        db.execute(statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest), rows)
+
+
+def hold_one_view(db: sa.Connection) -> None:
+    """Let all the queries of a read see the database at one moment, as SQLite's always do. Call it first."""
+    if db.dialect.name == "postgresql":
+        db.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")

@@ -1,0 +1,84 @@
+"""The one thread that serves sessions. Requests that arrive while it commits share the next commit."""
+
+import asyncio
+import queue
+import threading
+from collections.abc import Sequence
+
+from service.db import Database
+from service.db.rows import hold_one_view
+from service.errors import Overloaded
+from service.models.store import VersionCache
+from service.sessions import batch
+from service.sessions.live import Cache
+from service.sessions.tasks import Task
+
+MAX_WAITING_ROWS = 300_000
+_ROWS_PER_COMMIT = 20_000
+
+_Request = tuple[Sequence[Task], int, "asyncio.Future[None]"]
+
+
+class Committer:
+    """Create it on the event loop, and `close` it there."""
+
+    def __init__(self, database: Database, versions: VersionCache, cache_bytes: int) -> None:
+        self._database, self._versions, self._cache = database, versions, Cache(cache_bytes)
+        self._loop = asyncio.get_running_loop()
+        self._arrived: list[_Request] = []
+        self._queue: queue.SimpleQueue[list[_Request] | None] = queue.SimpleQueue()
+        self._waiting_rows = 0
+        self._thread = threading.Thread(target=self._work, name="sessions", daemon=True)
+        self._thread.start()
+
+    def submit(self, tasks: Sequence[Task], rows: int = 1) -> "asyncio.Future[None]":
+        """Queue tasks, in order. The future is done when their outcomes are set and their changes are durable."""
+        if self._waiting_rows + rows > MAX_WAITING_ROWS:
+            raise Overloaded(f"More than {MAX_WAITING_ROWS:,} readings are waiting. Send these again shortly.")
+        self._waiting_rows += rows
+        if not self._arrived:
+            # Once the loop has run the other requests that are ready now. No timer is involved.
+            self._loop.call_soon(self._hand_over)
+        done = self._loop.create_future()
+        self._arrived.append((tasks, rows, done))
+        return done
+
+    async def close(self) -> None:
+        self._queue.put(None)
+        await asyncio.to_thread(self._thread.join, 10)
+
+    def _hand_over(self) -> None:
+        self._queue.put(self._arrived)
+        self._arrived = []
+
+    def _work(self) -> None:
+        while requests := self._queue.get():
+            while not self._queue.empty() and sum(rows for _, rows, _ in requests) < _ROWS_PER_COMMIT:
+                if (more := self._queue.get()) is None:
+                    self._queue.put(None)
+                    break
+                requests += more
+            try:
+                self._commit([task for tasks, _, _ in requests for task in tasks])
+            except Exception as error:
+                self._loop.call_soon_threadsafe(self._settle, requests, error)
+            else:
+                self._loop.call_soon_threadsafe(self._settle, requests, None)
+
+    def _commit(self, tasks: Sequence[Task]) -> None:
+        writes = any(task.readings for task in tasks)
+        with self._database.write() if writes else self._database.read() as db:
+            if not writes:
+                hold_one_view(db)
+            lives = batch.serve(db, tasks, self._cache, self._versions, writes)
+        self._cache.put(lives)
+
+    def _settle(self, requests: list[_Request], error: Exception | None) -> None:
+        for _, rows, done in requests:
+            self._waiting_rows -= rows
+            if done.cancelled():
+                continue
+            if error is None:
+                done.set_result(None)
+            else:
+                done.set_exception(error)

@@ -1,0 +1,98 @@
+"""Turn what a model's sessions have seen into a dataset, to train on."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import sqlalchemy as sa
+
+from service.datasets import store as datasets
+from service.datasets.rules import Rules
+from service.db import Database
+from service.db.rows import hold_one_view
+from service.db.tables.sessions import sessions
+from service.errors import Conflict, InvalidData
+from service.models.store import find_model
+from service.sessions import live
+from service.sessions.history import EARLIEST, LATEST, Histories
+from service.sessions.layout import Layout, load_layout
+from service.sessions.live import Live
+from service.sessions.schemas import Harvest
+from service.sessions.tasks import MAX_SKIPPED_PER_SESSION
+
+_SESSIONS_AT_ONCE = 100
+
+
+def harvest(database: Database, model: str, request: Harvest) -> None:
+    """Each session becomes the series named by its `unique_id`: its opening rows and its log."""
+    with database.read() as db:
+        query = sa.select(sessions.c.id, sessions.c.unique_id, sessions.c.rule_set_id).order_by(sessions.c.id)
+        query = query.where(sessions.c.model_id == find_model(db, model), sessions.c.last_step.is_not(None))
+        if request.prefix:
+            query = query.where(sa.func.substr(sessions.c.name, 1, len(request.prefix)) == request.prefix)
+        rows = db.execute(query).all()
+        rule_sets = [load_layout(db, key).rules for key in sorted({row.rule_set_id for row in rows})]
+    if not rows:
+        raise InvalidData(f"Model {model!r} has no such sessions with readings. Stream some first, or check `prefix`.")
+    unique_id, count = Counter(row.unique_id for row in rows).most_common(1)[0]
+    if count > 1:
+        raise Conflict(f"{count} sessions continue series {unique_id!r}. Choose one set of them with `prefix`.")
+    ids = [row.id for row in rows]
+    rules = _with_streamed_labels(database, ids, _common_rules(rule_sets))
+    note = {"code": "from_sessions", "level": "info", "message": f"The sessions of model {model}."}
+    series = (_series(session, histories, rules) for session, histories in _histories(database, ids))
+    datasets.create(database, request.name, rules, series, {"notes": [note]})
+
+
+def _common_rules(rule_sets: Sequence[Rules]) -> Rules:
+    """The newest rules, with the categories of all."""
+    rules = rule_sets[-1]
+    for other in rule_sets[:-1]:
+        shared = tuple(column for column in rules.columns if column.name in {c.name for c in other.columns})
+        if misfit := other.fits(rules, shared):
+            raise Conflict(f"The sessions have different rules ({misfit}). Choose one set of them with `prefix`.")
+        names = {column.name for column in shared}
+        rules = rules.with_labels({c.name: c.categories for c in other.columns if c.categories and c.name in names})
+    return rules
+
+
+def _with_streamed_labels(database: Database, ids: Sequence[int], rules: Rules) -> Rules:
+    labels: dict[str, set[str]] = {column.name: set() for column in rules.columns if column.categories is not None}
+    for session, histories in _histories(database, ids) if labels else ():
+        entries = histories.log.entries(session, EARLIEST, LATEST)
+        for name in labels.keys() & session.layout.names:
+            position = session.layout.positions[name] + 2
+            labels[name].update(entry[position] for entry in entries if entry[position] is not None)
+    return rules.with_labels({name: sorted(found) for name, found in labels.items()})
+
+
+def _histories(database: Database, ids: Sequence[int]) -> Iterator[tuple[Live, Histories]]:
+    """No transaction is open while the caller works."""
+    for first in range(0, len(ids), _SESSIONS_AT_ONCE):
+        with database.read() as db:
+            hold_one_view(db)
+            query = live.whole_rows.where(sessions.c.id.in_(ids[first : first + _SESSIONS_AT_ONCE]))
+            lives = live.from_rows(db, db.execute(query))
+            histories = Histories(db, [(session, EARLIEST, LATEST) for session in lives])
+        for session in lives:
+            yield session, histories
+
+
+def _series(session: Live, histories: Histories, rules: Rules) -> datasets.Series:
+    assert session.phase is not None and session.last_step is not None
+    # The session's own columns, with codes for the labels that were first seen in a stream.
+    own = session.layout
+    labels = {column.name: column.categories for column in rules.columns if column.name in own.positions}
+    session.layout = Layout(own.rules.with_labels({name: found for name, found in labels.items() if found}))
+    steps, raw = histories.numbers(session, EARLIEST, LATEST)
+    first_step = _first_step(np.unique(steps), session.last_step)
+    values = np.full((session.last_step - first_step + 1, raw.shape[1]), np.nan)
+    values[steps[steps >= first_step] - first_step] = raw[steps >= first_step]
+    values = session.layout.rules.select(values, rules.columns)
+    return datasets.Series(session.unique_id, session.phase, first_step, values)
+
+
+def _first_step(steps: np.ndarray, last_step: int) -> int:
+    """Leave out stray readings from a wrong clock: a few that lie further before the rest than a session may skip."""
+    far = (np.diff(steps) > MAX_SKIPPED_PER_SESSION + 1).nonzero()[0]
+    return int(steps[far[-1] + 1] if len(far) else steps.min(initial=last_step))

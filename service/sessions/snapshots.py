@@ -1,0 +1,172 @@
+"""Rebuild a session's state from a snapshot and the log, and keep the snapshots that make that quick.
+
+Every `SNAPSHOT_STEPS` a session passes a *mark* and is saved. A rebuild depends on the mark and not
+on the latest step, so one made after a restart equals, to the last bit, the state that was lost.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import sqlalchemy as sa
+
+from elman_engine.streaming import Model
+from service.db.rows import ManyRows, upsert
+from service.db.tables.sessions import session_futures, snapshots
+from service.models.store import LoadedVersion
+from service.sessions import log
+from service.sessions.history import EARLIEST, Histories
+from service.sessions.live import Live, State
+from service.sessions.streams import Streams, Stretches
+
+SNAPSHOT_STEPS = 256
+# Late readings up to this age, and a change of version, start from a snapshot.
+_KEPT_STEPS = 768
+_MIN_REPLAY_STEPS = 10_000
+_ROWS_AT_ONCE = 500_000
+
+_key = [snapshots.c.session_id, snapshots.c.step]
+_LIST = ManyRows(
+    [snapshots.c.session_id],
+    lambda given: sa.select(*_key, snapshots.c.version_id, snapshots.c.statistics_key).join(
+        given, given.c.session_id == snapshots.c.session_id
+    ),
+)
+_FETCH = ManyRows(
+    _key,
+    lambda given: sa.select(*_key, snapshots.c.carry, snapshots.c.statistics, snapshots.c.hidden).join(
+        given, (given.c.session_id == snapshots.c.session_id) & (given.c.step == snapshots.c.step)
+    ),
+)
+_session, _step = sa.bindparam("session"), sa.bindparam("at")
+_older = snapshots.alias()
+_newest_old = sa.select(sa.func.max(_older.c.step)).where(_older.c.session_id == _session, _older.c.step <= _step)
+_PRUNE = snapshots.delete().where(snapshots.c.session_id == _session, snapshots.c.step < _newest_old.scalar_subquery())
+_PRUNE_FUTURES = session_futures.delete().where(
+    session_futures.c.session_id == _session, session_futures.c.step < _step
+)
+_DISCARD = snapshots.delete().where(snapshots.c.session_id == _session, snapshots.c.step >= _step)
+
+
+def mark(session_id: int, step: int) -> int:
+    """The latest mark up to `step`. Sessions are staggered, so that they are not all saved on one tick."""
+    return step - (step + session_id) % SNAPSHOT_STEPS
+
+
+def oldest_step(session_id: int, last_step: int, model: Model) -> int:
+    """The first step that a rebuild without a snapshot reads. Nothing older shows in a forecast."""
+    return mark(session_id, last_step) - max(model.history_steps, _MIN_REPLAY_STEPS)
+
+
+def save_due(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> None:
+    """Save the sessions that have passed a mark since the snapshot that their state descends from."""
+    due = [(live.id, s) for live in lives if (s := live.state) and mark(live.id, s.step) > s.base_step]
+    if not due:
+        return
+    shared = {"version_id": version.id, "statistics_key": version.model.statistics_key}
+    rows = [
+        {"session_id": key, "step": s.step, "carry": s.carry, "statistics": s.statistics, "hidden": s.hidden} | shared
+        for key, s in due
+    ]
+    upsert(db, snapshots, rows)
+    old = [{"session": key, "at": state.step - _KEPT_STEPS} for key, state in due]
+    db.execute(_PRUNE, old)
+    db.execute(_PRUNE_FUTURES, old)
+    for _, state in due:
+        state.base_step = state.step
+
+
+def discard(db: sa.Connection, changed: Sequence[tuple[Live, int]]) -> None:
+    """Forget each session's state from a step on, since its history has changed there."""
+    if changed:
+        db.execute(_DISCARD, [{"session": live.id, "at": step} for live, step in changed])
+    for live, _ in changed:
+        live.state = None
+
+
+@dataclass(slots=True)
+class _Plan:
+    live: Live
+    last_step: int
+    first_step: int  # the first to replay
+    network_step: int  # the first for which the hidden state is kept up too
+    start: State | None = None
+    from_snapshot: bool = False
+
+
+def restore(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> None:
+    """Bring each session that has readings to its current state under `version`."""
+    behind = [live for live in lives if live.state is None or live.state_entries is not None]
+    plans = _plans(db, version, behind) if behind else []
+    histories = Histories(db, [(p.live, p.first_step, p.last_step) for p in plans if p.first_step <= p.last_step])
+    for group in _groups(plans):
+        _replay(version, group, histories)
+
+
+def _plans(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> list[_Plan]:
+    saved = defaultdict(list)
+    for key, step, version_id, statistics_key in _LIST.run(db, [(live.id,) for live in lives]):
+        if statistics_key == version.model.statistics_key:
+            saved[key].append((step, version_id))
+    plans = {
+        live.id: _plan(version, live, live.last_step, saved[live.id]) for live in lives if live.last_step is not None
+    }
+    if wanted := [(key, plan.first_step - 1) for key, plan in plans.items() if plan.from_snapshot]:
+        for key, step, carry, statistics, hidden in _FETCH.run(db, wanted):
+            usable_hidden = hidden if plans[key].network_step == EARLIEST else b""
+            plans[key].start = State(step, version.id, carry, statistics, usable_hidden, step)
+    return list(plans.values())
+
+
+def _plan(version: LoadedVersion, live: Live, last_step: int, saved: Sequence[tuple[int, int]]) -> _Plan:
+    """Start from the cached state, this version's snapshot, any version's statistics, or nothing, in that order."""
+    own = [step for step, version_id in saved if version_id == version.id]
+    if (cached := _still_valid(live)) and cached.base_step >= max(own, default=EARLIEST):
+        return _Plan(live, last_step, cached.step + 1, EARLIEST, cached)
+    oldest = oldest_step(live.id, last_step, version.model)
+    if own and max(own) >= oldest:
+        return _Plan(live, last_step, max(own) + 1, EARLIEST, from_snapshot=True)
+    network_step = mark(live.id, last_step) - version.model.warmup_steps
+    if old_enough := [step for step, _ in saved if oldest <= step < network_step]:
+        return _Plan(live, last_step, max(old_enough) + 1, network_step, from_snapshot=True)
+    return _Plan(live, last_step, oldest, network_step)
+
+
+def _still_valid(live: Live) -> State | None:
+    """The cached state, if all that another process has logged since lies after it."""
+    state, seen, live.state_entries = live.state, live.state_entries, None
+    if state is None or seen is None or not 0 < live.entries - seen <= len(tail := log.tail(live)):
+        return None
+    return state if all(entry[0] > state.step for entry in tail[seen - live.entries :]) else None
+
+
+def _groups(plans: Sequence[_Plan]) -> Iterator[list[_Plan]]:
+    group: list[_Plan] = []
+    rows = 0
+    for plan in plans:
+        group.append(plan)
+        rows += plan.last_step - plan.first_step + 1
+        if rows > _ROWS_AT_ONCE or plan is plans[-1]:
+            yield group
+            group, rows = [], 0
+
+
+def _replay(version: LoadedVersion, plans: Sequence[_Plan], histories: Histories) -> None:
+    parts = [histories.numbers(plan.live, plan.first_step, plan.last_step) for plan in plans]
+    # A state that has seen nothing starts at the first reading.
+    plans = [
+        plan if plan.start else replace(plan, first_step=int(steps.min(initial=plan.last_step)))
+        for plan, (steps, _) in zip(plans, parts, strict=True)
+    ]
+    slots = np.arange(len(plans))
+    phases, first_steps, last_steps, network_steps = np.array(
+        [(plan.live.phase, plan.first_step, plan.last_step, plan.network_step) for plan in plans]
+    ).T
+    owners = slots.repeat([len(steps) for steps, _ in parts])
+    steps, raw = map(np.concatenate, zip(*parts, strict=True))
+    streams = Streams(version, plans[0].live.layout, [plan.start for plan in plans])
+    streams.absorb(Stretches(slots, phases, first_steps, last_steps, owners, steps, raw), network_steps)
+    for slot, plan in enumerate(plans):
+        opening_step = plan.first_step - 1 if plan.live.opening_step is None else plan.live.opening_step
+        plan.live.state = streams.state(slot, plan.last_step, plan.start.base_step if plan.start else opening_step)

@@ -1,0 +1,58 @@
+"""What a request asks of one session, and what came of it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from service.errors import ServiceError
+from service.models.bands import Bands
+from service.sessions.layout import Cells
+
+MAX_SKIPPED_PER_SESSION = 1_000_000
+MAX_SKIPPED_PER_REQUEST = 5_000_000
+
+
+class Wanted:
+    """The columns of a forecast. Tasks that share one of these are forecast together."""
+
+    def __init__(self, bands: Bands) -> None:
+        self.bands = bands
+        self.names = ("ds", *bands.columns)
+        self.quantiles = tuple(bands.columns.values())
+
+
+@dataclass(slots=True)
+class Terms:
+    """What the tasks of one request share."""
+
+    wanted: Wanted | None  # None: answer with no forecast
+    replace: bool = False
+    per_row: bool = False  # a bad row fails alone, in place of its whole task
+    skips_left: int = MAX_SKIPPED_PER_REQUEST
+
+
+@dataclass(slots=True)
+class Reading:
+    """One observation on its way into the log."""
+
+    row: dict[str, Any]
+    cells: Cells | None = None
+    step: int = 0
+    # The other step that a repeated local time can mean, until the reading is placed.
+    later_step: int | None = None
+    status: str = ""  # accepted, late, replaced, too_old, duplicate or error
+    error: ServiceError | None = None
+    skipped: int = 0
+    # [anomaly score, anomaly] from a forecaster, or the outputs of a sequence model.
+    answer: list[Any] | None = None
+    ds: str | int | None = None
+
+
+@dataclass(slots=True)
+class Task:
+    session: str
+    terms: Terms
+    readings: list[Reading] = field(default_factory=list)
+    what_if: list[dict[str, Any]] | None = None  # known-future rows for this forecast alone
+    after: int | None = None  # also answer with the log's entries after this position
+    error: ServiceError | None = None
+    reply: dict[str, Any] | None = None
