@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import sqlalchemy as sa
 from fastapi import Depends
@@ -15,11 +15,12 @@ from starlette.requests import HTTPConnection
 import elman_engine as ee
 from service.datasets.rules import Rules
 from service.db.tables.models import aliases, models, versions
-from service.errors import NotFound
+from service.errors import InvalidData, NotFound
 
 if TYPE_CHECKING:
-    from elman_engine.forecast.model import Forecaster
     from elman_engine.sequence.model import SequenceModel
+
+    from elman_engine.forecast.model import Forecaster
 
 CHAMPION = "champion"
 CACHE_BYTES = 256 * 2**20
@@ -57,20 +58,24 @@ def find_model(db: sa.Connection, name: str, lock: bool = False) -> int:
     # This lock (FOR NO KEY UPDATE) does not hold up the rows that refer to the model, such as new sessions.
     model_id = db.scalar(query.with_for_update(key_share=True) if lock else query)
     if model_id is None:
-        raise NotFound(f'There is no model "{name}". Train one with POST /v1/jobs, or list them with GET /v1/models.')
+        raise unknown_model(name)
     return model_id
+
+
+def unknown_model(name: str) -> NotFound:
+    return NotFound(f'There is no model "{name}". Train one with POST /v1/jobs, or list them with GET /v1/models.')
 
 
 def resolve(db: sa.Connection, reference: str, lock: bool = False) -> Reference:
     """With `lock`, the alias stays where it is, and the version in being, until the transaction ends."""
     name, colon, number = reference.partition(":")
     if colon:
-        return _by_number(db, name, number, lock)
+        return by_number(db, name, number, lock)
     name, at, alias = reference.partition("@")
-    return _by_alias(db, name, alias if at else CHAMPION, lock)
+    return by_alias(db, name, alias if at else CHAMPION, lock)
 
 
-def _by_number(db: sa.Connection, name: str, number: str, lock: bool) -> Reference:
+def by_number(db: sa.Connection, name: str, number: str, lock: bool = False) -> Reference:
     model_id = find_model(db, name)
     valid = number.isdecimal() and len(number) <= 10 and int(number) <= _LARGEST_NUMBER
     query = sa.select(versions.c.id).where(
@@ -82,7 +87,7 @@ def _by_number(db: sa.Connection, name: str, number: str, lock: bool) -> Referen
     return Reference(model_id, name, None, None, version_id)
 
 
-def _by_alias(db: sa.Connection, name: str, alias: str, lock: bool) -> Reference:
+def by_alias(db: sa.Connection, name: str, alias: str, lock: bool = False) -> Reference:
     model_id = find_model(db, name)
     query = sa.select(aliases.c.id, aliases.c.version_id).where(aliases.c.model_id == model_id, aliases.c.name == alias)
     row = db.execute(query.with_for_update(read=True) if lock else query).first()
@@ -95,13 +100,29 @@ def stored_version(db: sa.Connection, version_id: int) -> sa.Row:
     """A version's whole row, with its model's `name`."""
     row = db.execute(sa.select(versions, models.c.name).join(models).where(versions.c.id == version_id)).first()
     if row is None:
-        raise NotFound("That version was deleted a moment ago. Choose another.")
+        raise deleted_meanwhile()
     return row
+
+
+def deleted_meanwhile() -> NotFound:
+    return NotFound("That version was deleted a moment ago. Choose another.")
 
 
 def load(row: sa.Row) -> LoadedVersion:
     rules = Rules.from_json(row.rules)
     return LoadedVersion(row.id, row.model_id, row.name, row.number, row.revision_id, rules, ee.load(row.weights))
+
+
+def forecaster(version: LoadedVersion) -> Forecaster:
+    if version.model.kind != "forecast":
+        raise InvalidData(f"{version} maps one sequence to another, and does not forecast. Call predict instead.")
+    return cast("Forecaster", version.model)
+
+
+def sequence_model(version: LoadedVersion) -> SequenceModel:
+    if version.model.kind != "sequence":
+        raise InvalidData(f"{version} is a forecaster. Call forecast instead.")
+    return cast("SequenceModel", version.model)
 
 
 class VersionCache:

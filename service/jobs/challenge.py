@@ -1,0 +1,110 @@
+"""`promote: "if_better"`: score the new version against the champion, on rows that neither has seen."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+import elman_engine as ee
+from service.datasets import store as datasets
+from service.errors import NotFound
+from service.jobs.attempt import Attempt
+from service.jobs.schemas import Verdict
+from service.models import store
+from service.models.panels import Table, history_lengths, scored_columns
+from service.models.publishing import Draft, signature
+from service.models.schemas import Provenance
+
+
+class ChampionChanged(Exception):
+    """Another version was promoted while the comparison ran."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    champion_id: int | None
+    verdict: Verdict
+
+    def verdict_if_current(self, db: sa.Connection, model: str) -> Verdict:
+        if _champion_id(db, model) != self.champion_id:
+            raise ChampionChanged
+        return self.verdict
+
+
+def hold_out(table: Table, seen_through: int, h: int) -> Table:
+    """Keep the latest rows from training, for the comparison.
+
+    That is the last third of what is new to the champion, but at most a fifth of the longest series and at least
+    one horizon. The end is that of the median series, so that one device with a fast clock does not decide.
+    """
+    ends = np.sort(table.panel.clock[table.panel.bounds[1:] - 1])
+    ends = ends[ends >= seen_through + h]
+    if not len(ends):
+        return table
+    end = int(ends[(len(ends) - 1) // 2])
+    held = max(h, min((end - seen_through) // 3, int(table.lengths.max()) // 5))
+    earlier = table.head(table.rows_through(end - held)).without_empty_series()
+    return earlier if earlier.ids else table
+
+
+def compare(attempt: Attempt, draft: Draft, revision: datasets.Revision) -> Comparison:
+    champion_id = attempt.read(lambda db: _champion_id(db, attempt.job.model))
+    if champion_id is None:
+        return Comparison(None, Verdict(promoted=True, reason="The model had no champion."))
+    row = attempt.read(lambda db: store.stored_version(db, champion_id))
+    champion = store.load(row)
+    if obstacle := _obstacle(champion, draft, revision):
+        reason = f"It cannot be compared with the champion, {champion}: {obstacle.rstrip('.')}."
+        return Comparison(champion_id, Verdict(promoted=False, reason=reason))
+    seen = max(Provenance.model_validate(row.provenance), draft.provenance, key=lambda one: one.trained_through_clock)
+    models = (champion.model, draft.model)
+    tables = [attempt.read(lambda db, model=model: _table(db, revision, model)) for model in models]  # type: ignore[misc]
+    old, new = _scores(models, tables, seen.trained_through_clock)
+    if old is None or new is None:
+        reason = (
+            f"There are too few rows after {seen.trained_through} to compare it with the champion, {champion}, "
+            "on data that neither has seen. Train again when more have arrived."
+        )
+        return Comparison(champion_id, Verdict(promoted=False, reason=reason))
+    reason = (
+        f"On the rows after {seen.trained_through}, which neither had seen, its error is {new:.4g} "
+        f"and that of the champion, {champion}, is {old:.4g}."
+    )
+    return Comparison(champion_id, Verdict(promoted=new < old, reason=reason, champion_score=old, challenger_score=new))
+
+
+def _champion_id(db: sa.Connection, model: str) -> int | None:
+    try:
+        return store.by_alias(db, model, store.CHAMPION).version_id
+    except NotFound:
+        return None
+
+
+def _obstacle(champion: store.LoadedVersion, draft: Draft, revision: datasets.Revision) -> str | None:
+    old, new = signature(champion.model), signature(draft.model)
+    if (old.task, [column.name for column in old.outputs]) != (new.task, [column.name for column in new.outputs]):
+        return "they have different tasks or targets"
+    ours, theirs = revision.rules.grid, champion.rules.grid
+    if (ours.timezone, ours.width) != (theirs.timezone, theirs.width):
+        return "their data differ in frequency or time zone"
+    return revision.rules.fits(champion.rules, scored_columns(champion.model))
+
+
+def _table(db: sa.Connection, revision: datasets.Revision, model: Any) -> Table:
+    return Table.of(revision.rules, datasets.read_series(db, revision), scored_columns(model))
+
+
+def _scores(models: tuple[Any, Any], tables: list[Table], seen_through: int) -> list[float | None]:
+    """The error of each model over the same rows, on the same scale."""
+    pairs = list(zip(models, tables, strict=True))
+    first_rows = tables[0].rows_through(seen_through)
+    if models[0].kind == "sequence":
+        return [model.score(table.panel, first_rows) for model, table in pairs]
+    lengths = np.minimum(*(history_lengths(table.panel, model.roles) for model, table in pairs))
+    # A series that began after the cut gets the first half of its rows as history.
+    origins = np.where(first_rows > 0, first_rows, np.maximum(lengths // 2, 1))
+    alike = {"first_origins": origins, "h": min(model.h for model in models), "season": models[0].season}
+    metrics = [ee.backtest(model, table.head(lengths).panel, **alike).metrics for model, table in pairs]
+    measure = "mae" if any(scores["mase"] is None for scores in metrics) else "mase"
+    return [scores[measure] for scores in metrics]

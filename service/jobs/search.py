@@ -1,0 +1,139 @@
+"""Hyperparameter search. It has no coordinator: any idle worker asks Optuna for the next trial and queues it."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from service.db import Database, rows
+from service.db.tables.jobs import UNFINISHED, job_metrics, jobs
+from service.jobs import lifecycle
+from service.jobs.planning import checked_settings
+from service.jobs.schemas import Plan, Range
+
+_RANDOM_TRIALS = 6
+# Of the search's time limit: the most that one trial may take, and the least that is worth a trial.
+_LONGEST_TRIAL, _SHORTEST_TRIAL = 1 / 3, 1 / 20
+
+log = logging.getLogger(__name__)
+
+
+def advance(database: Database, search_id: int) -> bool:
+    """Queue a search's next trial or, when all have ended, its publication. Return whether there was such a thing."""
+    waiting = (jobs.c.id == search_id) & (jobs.c.status == "running") & jobs.c.worker_id.is_(None)
+    with database.read() as db:
+        search, trials, now = (
+            db.execute(jobs.select().where(waiting)).first(),
+            _trials(db, search_id),
+            lifecycle.now(db),
+        )
+    if search is None:
+        return False
+    try:
+        trial = _next_trial(search, trials, now)
+    except Exception:
+        # Left waiting, this search would hold up every later one.
+        log.exception("A search could not choose its next trial, and ends with those that it has.")
+        trial = None
+    if trial is None and _any_unfinished(trials):
+        return False
+    with database.write() as db:
+        if db.scalar(sa.select(jobs.c.id).where(waiting).with_for_update(key_share=True)) is None:
+            return False
+        if trial:
+            # Another worker may have asked for this number too. One of the two is kept.
+            db.execute(rows.insert(db, jobs).values(trial).on_conflict_do_nothing())
+        else:
+            _conclude(db, search_id)
+    return True
+
+
+def record_trial(db: sa.Connection, search_id: int, score: float | None, result: bytes) -> None:
+    """Count a trial that has just succeeded, and keep its result if it is the best. The search must be locked."""
+    search = db.execute(sa.select(jobs.c.score, jobs.c.progress).where(jobs.c.id == search_id)).one()
+    best = search.score
+    if not search.progress["step"] or (score is not None and (best is None or score < best)):
+        lifecycle.save_checkpoint(db, search_id, 0, result)
+        best = score
+    ended = sum(trial.status not in UNFINISHED for trial in _trials(db, search_id))
+    point = {"step": ended, "phase": "search", "loss": score, "validation_loss": best}
+    db.execute(job_metrics.insert().values(job_id=search_id, **point))
+    db.execute(jobs.update().where(jobs.c.id == search_id).values(score=best, progress=search.progress | point))
+
+
+def _trials(db: sa.Connection, search_id: int) -> Sequence[sa.Row]:
+    query = sa.select(*jobs.c["status", "parameters", "score", "error"]).where(jobs.c.search_id == search_id)
+    return db.execute(query.order_by(jobs.c.trial_number)).all()
+
+
+def _any_unfinished(trials: Sequence[sa.Row]) -> bool:
+    return any(trial.status in UNFINISHED for trial in trials)
+
+
+def _conclude(db: sa.Connection, search_id: int) -> None:
+    trials = _trials(db, search_id)
+    if _any_unfinished(trials):
+        return
+    if any(trial.status == "succeeded" for trial in trials):
+        lifecycle.requeue(db, jobs.c.id == search_id)
+    else:
+        error = f"None of the {len(trials)} trials succeeded. The first: {trials[0].error or 'cancelled.'}"
+        lifecycle.finish(db, jobs.c.id == search_id, "failed", error=error)
+
+
+def _next_trial(search: sa.Row, trials: Sequence[sa.Row], now: float) -> dict[str, Any] | None:
+    """The first trial takes the settings as given, so that a search never scores worse than a plain job."""
+    plan = Plan.model_validate(search.plan)
+    assert plan.search is not None
+    nothing_to_score = any(trial.status == "succeeded" and trial.score is None for trial in trials)
+    if len(trials) >= plan.search.trials or nothing_to_score:
+        return None
+    budget = {}
+    if limit := plan.settings.get("time_limit"):
+        left = search.started_at + limit - now
+        if trials and left < _SHORTEST_TRIAL * limit:
+            return None
+        budget["time_limit"] = min(max(left, _SHORTEST_TRIAL * limit), _LONGEST_TRIAL * limit)
+    parameters = _ask(plan, trials) if trials else {}
+    own_plan = plan.model_copy(update={"search": None, "settings": plan.settings | parameters | budget})
+    shared = {name: getattr(search, name) for name in ("dataset", "model", "revision_id", "init_version_id")}
+    own = {"search_id": search.id, "trial_number": len(trials) + 1, "parameters": parameters}
+    return shared | own | {"plan": own_plan.model_dump(mode="json")}
+
+
+def _ask(plan: Plan, trials: Sequence[sa.Row]) -> dict[str, Any]:
+    """Tell a fresh study what the scored trials found, and ask it for new settings."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    assert plan.search is not None and plan.search.space is not None
+    space = plan.search.space
+    # Optuna's choices must be plain values, so it is given their positions.
+    distributions = {
+        name: _distribution(plan, name, values)
+        if isinstance(values, Range)
+        else optuna.distributions.CategoricalDistribution(range(len(values)))
+        for name, values in space.items()
+    }
+    seed = (plan.settings.get("seed", 0) * 1009 + len(trials)) % 2**32
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed))
+    for trial in trials:
+        if trial.parameters and trial.status in ("succeeded", "failed"):
+            params = {
+                name: trial.parameters[name] if isinstance(values, Range) else values.index(trial.parameters[name])
+                for name, values in space.items()
+            }
+            # A failure counts as the worst score, which steers later trials away from it.
+            score = float("inf") if trial.score is None else trial.score
+            study.add_trial(optuna.trial.create_trial(params=params, distributions=distributions, value=score))
+    asked = study.ask(distributions).params
+    return {name: asked[name] if isinstance(values, Range) else values[asked[name]] for name, values in space.items()}
+
+
+def _distribution(plan: Plan, name: str, values: Range) -> Any:
+    from optuna.distributions import FloatDistribution, IntDistribution
+
+    if isinstance(getattr(checked_settings(plan.task, plan.settings | {name: values.low}), name), int):
+        return IntDistribution(int(values.low), int(values.high), log=values.log)
+    return FloatDistribution(values.low, values.high, log=values.log)

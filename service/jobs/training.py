@@ -1,0 +1,99 @@
+"""Read a job's data and call the engine."""
+
+import platform
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import sqlalchemy as sa
+
+import elman_engine as ee
+from elman_engine.forecast.settings import Roles
+from elman_engine.progress import Trained
+from elman_engine.streaming import Column
+from service.datasets import store as datasets
+from service.errors import InvalidData
+from service.jobs import lifecycle
+from service.jobs.attempt import Attempt, Reporter
+from service.jobs.challenge import hold_out
+from service.jobs.memory import check_memory
+from service.jobs.planning import checked_settings
+from service.jobs.schemas import Plan
+from service.models import store
+from service.models.panels import Table, history_lengths, scored_columns
+from service.models.publishing import Draft, series_rows
+from service.models.schemas import Lineage, Provenance
+
+
+def train(attempt: Attempt, reporter: Reporter, memory_mb: int | None) -> tuple[Draft, float | None]:
+    """Return the trained version and its held-out error."""
+    job, plan = attempt.job, attempt.plan
+    settings: Any = checked_settings(plan.task, plan.settings)
+    revision = attempt.read(lambda db: datasets.revision(db, job.revision_id))
+    parent_row = job.init_version_id and attempt.read(lambda db: store.stored_version(db, job.init_version_id))
+    parent = store.load(parent_row).model if parent_row else None
+    columns = _columns(plan, revision, parent)
+    check_memory(_peak_memory(plan, revision, columns, settings), memory_mb)
+    table = attempt.read(lambda db: _training_rows(db, plan, revision, columns))
+    resume = attempt.write(lambda db: lifecycle.rewind(db, job.id)) if job.attempt else None
+    options = {"init_from": parent, "resume": resume, "on_progress": reporter}
+    trained: Trained[Any]
+    if plan.task == "forecast":
+        trained = ee.train_forecaster(table.panel, columns, table.grid.calendar, _roles(plan), settings, **options)
+    else:
+        trained = ee.train_sequence(table.panel, columns, **plan.columns, settings=settings, **options)
+    clock, ds = table.latest()
+    if parent_row and (earlier := Provenance.model_validate(parent_row.provenance)).trained_through_clock > clock:
+        clock, ds = earlier.trained_through_clock, earlier.trained_through
+    lineage = Lineage(
+        dataset=revision.dataset,
+        revision=revision.number,
+        job=job.search_id or job.id,
+        parent=plan.init_from,
+        seed=settings.seed,
+        libraries=_libraries(),
+    )
+    provenance = Provenance(
+        settings=plan.columns | trained.settings,
+        metrics=trained.metrics,
+        lineage=lineage,
+        trained_through=ds,
+        trained_through_clock=clock,
+    )
+    return Draft(trained.model, provenance, series_rows(table.ids, trained.by_series)), trained.score
+
+
+def _roles(plan: Plan) -> Roles:
+    return Roles(**{name: value if isinstance(value, str) else tuple(value) for name, value in plan.columns.items()})
+
+
+def _columns(plan: Plan, revision: datasets.Revision, parent: Any) -> tuple[Column, ...]:
+    """The columns to read. Those of a parent keep its labels, in its order, since its weights go by position."""
+    known = {column.name: column for column in (*revision.rules.columns, *(scored_columns(parent) if parent else ()))}
+    names = _roles(plan).names if plan.task == "forecast" else plan.columns["input_cols"] + plan.columns["output_cols"]
+    return tuple(known[name] for name in names)
+
+
+def _training_rows(db: sa.Connection, plan: Plan, revision: datasets.Revision, columns: tuple[Column, ...]) -> Table:
+    table = Table.of(revision.rules, datasets.read_series(db, revision), columns)
+    if plan.task == "forecast":
+        table = table.head(history_lengths(table.panel, _roles(plan)))
+    table = table.without_empty_series()
+    if not table.ids:
+        raise InvalidData(f'Dataset "{revision.dataset}" has no value of "{columns[0].name}" to learn from. Add some.')
+    return table if plan.seen_through is None else hold_out(table, plan.seen_through, plan.settings.get("h", 1))
+
+
+def _peak_memory(plan: Plan, revision: datasets.Revision, columns: tuple[Column, ...], settings: Any) -> int:
+    # Joining the series holds the values and the clock twice for a moment.
+    reading = 2 * revision.rows * (len(columns) + 1) * 8
+    if plan.task == "forecast":
+        from elman_engine.forecast.training import peak_memory
+
+        return max(reading, peak_memory(revision.rows, revision.n_series, columns, _roles(plan), settings))
+    return reading
+
+
+@cache
+def _libraries() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in ("elman-service", "numpy", "numba")}
