@@ -1,0 +1,1 @@
+"""The compiled loops of the forecaster. They check nothing: callers see to shapes and indices."""

@@ -1,0 +1,48 @@
+"""What a forecasting job can choose."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from elman_engine.settings import TrainingSettings
+
+MAX_HORIZON = 1000
+MAX_SEASON = 10_080
+MAX_MEMBERS = 16
+
+ForecastLoss = Literal["quantile", "mae", "mse", "huber"]
+Seasons = Annotated[tuple[Annotated[int, Field(ge=2, le=MAX_SEASON)], ...], Field(max_length=2)]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What each column is to a forecaster."""
+
+    target_col: str
+    hist_exog_list: tuple[str, ...] = ()
+    futr_exog_list: tuple[str, ...] = ()
+    stat_exog_list: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns in the order in which a forecaster reads them."""
+        return (self.target_col, *self.hist_exog_list, *self.futr_exog_list, *self.stat_exog_list)
+
+
+class ForecastSettings(TrainingSettings):
+    """Only `h` is needed. The preset fills in `max_steps` and `members` unless they are given."""
+
+    h: int = Field(ge=1, le=MAX_HORIZON, description="Steps to forecast.")
+    preset: Literal["fast", "best"] = Field("fast", description="`best` trains more networks, for longer.")
+    loss: ForecastLoss = Field(
+        "quantile", description="`quantile` and `mae` make yhat the median, `mse` the mean, `huber` lies between."
+    )
+    season_lengths: Seasons | None = Field(
+        None, description="Up to two cycles, in steps. Null takes them from the frequency and the data."
+    )
+    members: int | None = Field(None, ge=1, le=MAX_MEMBERS, description="Networks to train and average.")
+    refit: bool = Field(True, description="After the backtest, train on the held-out rows too.")
+    weight_decay: float = Field(
+        0.05, ge=0, le=10, description=TrainingSettings.model_fields["weight_decay"].description
+    )
