@@ -32,6 +32,7 @@ def create_app(settings: Settings, *, loopback: bool = True) -> FastAPI:
         version=version("elman-service"),
         lifespan=lifespan,
         redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
         redirect_slashes=False,
         # Left on, these look for an OpenTelemetry provider at every request.
         telemetry={"tracing": False, "metrics": False, "logs": False},

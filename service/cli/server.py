@@ -30,7 +30,10 @@ def serve(
 
 
 @app.command()
-def worker(supervised: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
+def worker(
+    check: Annotated[bool, typer.Option("--check", help="Only check that a worker on this host is alive.")] = False,
+    supervised: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> None:
     """Run one more training worker, on any machine that reaches the database."""
     from service.runtime.kernels import limit_library_threads
     from service.runtime.supervisor import answer_to_parent
@@ -38,8 +41,8 @@ def worker(supervised: Annotated[bool, typer.Option(hidden=True)] = False) -> No
     limit_library_threads()
     if supervised:
         answer_to_parent()
-    from service.runtime.working import work
+    from service.runtime.working import check_heartbeat, work
     from service.settings import Settings
 
     with reporting_errors(), suppress(KeyboardInterrupt):
-        work(Settings())
+        (check_heartbeat if check else work)(Settings())

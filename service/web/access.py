@@ -14,12 +14,12 @@ SCOPES = ("read", "ingest", "admin")
 
 # Matched against a method and a route's template, never against a request's own path.
 _RULES = [
-    (None, r"(GET|HEAD) (/|/static/.*|/docs|/openapi\.json|/healthz|/readyz)"),
+    (None, r"(GET|HEAD) (/|/static/.*|/docs|/openapi\.json|/healthz|/readyz|/v1/access)"),
     ("read", r"(GET|HEAD) (/v1/.*|/metrics)"),
     ("read", r"POST /v1/models/.*/(forecast|predict|backtest|trace|memory-profile)"),
     ("read", r"POST /v1/sessions/\{\w+\}/forecast"),
-    ("ingest", r"POST /v1/(sessions|observations|future|sessions/\{\w+\}/(observations|future))"),
-    ("ingest", r"PUT /v1/(future|sessions/\{\w+\}(/future)?)"),
+    ("ingest", r"POST /v1/(sessions|observations|sessions/\{\w+\}/observations|(sessions|models)/\{\w+\}/future)"),
+    ("ingest", r"PUT /v1/sessions/\{\w+\}"),
     ("ingest", r"WEBSOCKET /v1/stream"),
 ]
 _REFRESH_SECONDS = 1

@@ -57,22 +57,19 @@ class Gate:
         self.streams = Slots(settings.max_streams, "open streams")
         self.stopping = False
         self._origins = OriginCheck(settings, keys_required=self.keys_required)
-        self._keyring = Keyring(app.state.database)
+        self.keyring = Keyring(app.state.database)
         self._body_limit = settings.max_body_mb << 20
         self._upload_limit = settings.max_upload_mb << 20
+
+    def requires_key(self, headers: Headers) -> bool:
+        # What a proxy forwards did not start on this machine, though it arrives over loopback.
+        return self.keys_required or b"x-forwarded-for" in headers or b"forwarded" in headers or b"x-real-ip" in headers
 
     async def admit(self, scope: Scope, headers: Headers, endpoint: Endpoint) -> Key | None:
         self._origins.check(headers.get(b"host", b""), headers.get(b"origin"))
         key = None
-        # What a proxy forwards did not start on this machine, though it arrives over loopback.
-        if endpoint.needed and (
-            self.keys_required
-            or b"authorization" in headers
-            or b"x-forwarded-for" in headers
-            or b"forwarded" in headers
-            or b"x-real-ip" in headers
-        ):
-            key = await self._keyring.admit(headers.get(b"authorization"), endpoint.needed)
+        if endpoint.needed and (b"authorization" in headers or self.requires_key(headers)):
+            key = await self.keyring.admit(headers.get(b"authorization"), endpoint.needed)
         bodies.check_url(scope["path"], scope["query_string"])
         return key
 
@@ -91,7 +88,7 @@ class Gate:
             return streams.STOPPING
         # While the database is down the key cannot be checked, but neither is there anything to send.
         with suppress(Exception):
-            if key and not await self._keyring.find(key.digest):
+            if key and not await self.keyring.find(key.digest):
                 return streams.REVOKED
         return None
 

@@ -1,22 +1,34 @@
-"""Probes for a process manager, and the page that Prometheus reads."""
+"""Probes for a process manager, the page that Prometheus reads, and what a caller may do."""
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, Metric, generate_latest
+from pydantic import BaseModel, Field
 
 from service.db.failures import unavailable
 from service.db.migrate import is_current
-from service.errors import Conflict, Unavailable
+from service.errors import Conflict, Unauthenticated, Unavailable
 from service.web import metrics
 from service.web.dependencies import AppDatabase
 
 _PROBE_SECONDS = 3
 
 router = APIRouter(tags=["health"])
+
+
+class KeyHolder(BaseModel):
+    name: str
+    scope: str
+
+
+class Access(BaseModel):
+    key_required: bool
+    key: KeyHolder | None = Field(description="Null if the request has no key, or one that is unknown or revoked.")
 
 
 @dataclass
@@ -53,3 +65,13 @@ async def prometheus_metrics(request: Request, database: AppDatabase) -> PlainTe
     stored = await asyncio.to_thread(metrics.storage, database)
     families = [*metrics.traffic(request.app.state.gate), *stored, *REGISTRY.collect()]
     return PlainTextResponse(generate_latest(_Collected(families)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@router.get("/v1/access")
+async def access(request: Request) -> Access:
+    """Whether this caller needs a key, and what the key that it sent may do."""
+    gate, headers, holder = request.app.state.gate, dict(request.headers.raw), None
+    with suppress(Unauthenticated):
+        key = await gate.keyring.admit(headers.get(b"authorization"), "read")
+        holder = KeyHolder(name=key.name, scope=key.scope)
+    return Access(key_required=gate.requires_key(headers), key=holder)

@@ -1,0 +1,137 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from service.db import Database, wal
+from service.db import database as connections
+from service.db.migrate import alembic_config, known_revisions, migrate
+from service.db.tables import metadata
+from service.web.problems import problem
+from tests.operations.support import elman, query
+from tests.support.processes import free_port
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    with closing(Database(f"sqlite:///{tmp_path}/elman.db")) as database:
+        migrate(database)
+        with database.write() as db:
+            db.exec_driver_sql("CREATE TABLE filler (data BLOB)")
+        yield database
+
+
+def fill(database):
+    with database.write() as db:
+        db.exec_driver_sql("INSERT INTO filler VALUES (zeroblob(500000))")
+
+
+def test_migrations_build_exactly_the_tables(database_url):
+    with closing(Database(database_url)) as database:
+        migrate(database)
+        with database.read() as db:
+            assert compare_metadata(MigrationContext.configure(db), metadata) == []
+
+
+def test_file_names_give_the_order_of_the_migrations():
+    newest_first = [script.revision for script in ScriptDirectory.from_config(alembic_config()).walk_revisions()]
+    assert known_revisions() == newest_first[::-1]
+
+
+def test_processes_can_migrate_at_once(database_url):
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda _: elman(database_url, "migrate"), range(2)))
+    assert [(run.returncode, run.stderr) for run in runs] == [(0, "")] * 2
+
+
+def test_a_newer_database_is_refused_untouched(database_url):
+    query(database_url, "CREATE TABLE alembic_version AS SELECT '9999' AS version_num")
+
+    def contents():
+        with closing(Database(database_url)) as database:
+            if database.is_sqlite:
+                return Path(database.location).read_bytes()
+            return sa.inspect(database.engine).get_table_names(), sa.inspect(database.engine).get_schema_names()
+
+    before = contents()
+    command = ("serve", "--port", 0) if database_url.startswith("sqlite") else ("worker",)
+    run = elman(database_url, *command)
+    assert run.returncode == 1
+    assert "newer release" in run.stderr and "Traceback" not in run.stderr
+    assert contents() == before
+
+
+def test_an_unreachable_database_is_one_line_without_its_password():
+    run = elman(f"postgresql://elman:hunter2@127.0.0.1:{free_port()}/elman", "migrate")
+    assert run.returncode == 1
+    assert run.stderr.startswith("Error: The database cannot be reached") and run.stderr.count("\n") == 1
+    assert "hunter2" not in run.stderr
+
+
+def test_a_bad_setting_is_named():
+    assert elman("sqlite:///unused.db", "migrate", max_streams="many").stderr.startswith("Error: ELMAN_MAX_STREAMS")
+
+
+def test_no_sqlite_connection_checkpoints_by_itself(sqlite):
+    stranger = sa.create_engine(sqlite.url, poolclass=sa.NullPool)
+    for engine in (sqlite.engine, stranger):
+        with engine.connect() as db:
+            assert db.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar() == 0
+
+
+def test_nobody_can_write_during_a_checkpoint(sqlite, monkeypatch):
+    locked = []
+
+    def try_to_write(statement):
+        if "wal_checkpoint" in statement:
+            with closing(sqlite3.connect(sqlite.location, timeout=0)) as other:
+                try:
+                    other.execute("BEGIN IMMEDIATE")
+                    locked.append(False)
+                except sqlite3.OperationalError:
+                    locked.append(True)
+
+    def traced(_):
+        connection = sqlite3.connect(sqlite.location, isolation_level=None)
+        connection.set_trace_callback(try_to_write)
+        return connection
+
+    monkeypatch.setattr(wal.Checkpointer, "_connect", traced)
+    for _ in range(40):
+        fill(sqlite)
+    assert len(locked) >= 2 and all(locked)
+    assert sqlite.checkpointer.log_bytes() < wal.WAL_BYTES + 2**20
+
+
+def test_the_log_shrinks_again_after_a_long_reader(sqlite, monkeypatch):
+    monkeypatch.setattr(wal, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(wal, "_READER_WAIT_SECONDS", 0)
+    with sqlite.read() as db:
+        db.exec_driver_sql("SELECT count(*) FROM filler").all()
+        for _ in range(40):
+            fill(sqlite)
+    assert sqlite.checkpointer.log_bytes() > 2 * wal.WAL_BYTES
+    fill(sqlite)
+    fill(sqlite)
+    assert sqlite.checkpointer.log_bytes() <= wal.WAL_BYTES
+
+
+def test_a_locked_database_and_an_empty_pool_are_503(sqlite, monkeypatch):
+    monkeypatch.setattr(connections, "BUSY_SECONDS", 0.05)
+    with closing(Database(sqlite.url)) as other:
+        with sqlite.write(), pytest.raises(sa.exc.OperationalError) as locked:
+            fill(other)
+        held = []
+        with pytest.raises(sa.exc.TimeoutError) as exhausted:
+            held.extend(other.engine.connect() for _ in range(100))
+        for db in held:
+            db.close()
+        fill(other)
+    for failure in (locked, exhausted):
+        assert problem(failure.value).items() >= {"status": 503, "code": "database_busy"}.items()
