@@ -52,6 +52,7 @@ def backtest(database: Database, cache: store.VersionCache, reference: str, requ
     return Backtest(
         model=version.name,
         version=version.number,
+        timezone=table.grid.timezone,
         metrics=metrics,
         series=[SeriesMetrics(**row) for row in series_rows(table.ids, result.by_series)],
         windows=_windows(table, result.forecasts, request.level) if wanted else [],

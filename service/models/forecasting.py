@@ -11,12 +11,14 @@ import numpy as np
 
 from elman_engine.streaming import Floats, Integers
 from service.datasets import store as datasets
+from service.datasets.grid import Grid
+from service.datasets.rules import Rules
 from service.db import Database
 from service.errors import InvalidData, TooLarge
 from service.models import store
 from service.models.bands import Bands
 from service.models.panels import Table, future_columns, history_lengths, refuse_unknown_series, revision_for
-from service.models.schemas import ForecastRequest
+from service.models.schemas import ForecastRequest, Rows
 
 if TYPE_CHECKING:
     from elman_engine.forecast.model import Forecaster
@@ -30,6 +32,7 @@ _EVERY_SERIES = "\0"
 @dataclass(frozen=True)
 class Forecasts:
     version: store.LoadedVersion
+    timezone: str | None
     columns: dict[str, Any]  # arrays or lists of one length
     warnings: list[str]
 
@@ -62,10 +65,10 @@ def forecast(
         raise InvalidData(f"{source} has no rows. A forecast needs at least one.")
     if request.unique_ids is None:
         refuse_unknown_series(future.keys() - {_EVERY_SERIES}, run.ids, source)
-    return Forecasts(version, run.table(rules.grid), run.warnings())
+    return Forecasts(version, rules.grid.timezone, run.table(rules.grid), run.warnings())
 
 
-def _read_future(rules: Any, rows: Any, model: Forecaster) -> dict[str, tuple[int, Floats]]:
+def _read_future(rules: Rules, rows: Rows, model: Forecaster) -> dict[str, tuple[int, Floats]]:
     """The first step and the known-future columns of each series that has any."""
     if not model.roles.futr_exog_list:
         raise InvalidData("future: the model has no known-future columns. Leave it out, or train with futr_exog_list.")
@@ -134,7 +137,7 @@ class _Run:
             self._counts[f'lack future values of "{name}", and are forecast without them. Give them in future'] += count
         return future
 
-    def table(self, grid: Any) -> dict[str, Any]:
+    def table(self, grid: Grid) -> dict[str, Any]:
         # Most series end together, so their times are written once.
         starts, which = np.unique(np.concatenate(self._starts), axis=0, return_inverse=True)
         labels = np.array(grid.labels(starts[:, :1] + np.arange(self._h), starts[:, 1:]), dtype=object)

@@ -33,6 +33,7 @@ def predict(database: Database, cache: store.VersionCache, reference: str, reque
     return {
         "model": version.name,
         "version": version.number,
+        "timezone": table.grid.timezone,
         "unique_id": np.repeat(np.array(table.ids, dtype=object), lengths).tolist(),
         "ds": table.grid.labels(steps, np.repeat(table.phases, lengths)),
         "probabilities": {},

@@ -70,7 +70,7 @@ def forecast(
         # A warning may name a column, and a header is ASCII.
         headers = {"Elman-Warnings": quote(" ".join(result.warnings), safe=' ,"')[:2000]} if result.warnings else None
         return Response(csv_bytes(result.columns), headers=headers, media_type="text/csv")
-    about = {"model": result.version.name, "version": result.version.number}
+    about = {"model": result.version.name, "version": result.version.number, "timezone": result.timezone}
     return _json(about | {"forecast": result.columns, "warnings": result.warnings})
 
 

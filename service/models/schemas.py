@@ -212,6 +212,7 @@ class ForecastTable(BaseModel):
         {
             "model": "load",
             "version": 2,
+            "timezone": None,
             "forecast": {
                 "unique_id": ["meter-7"],
                 "ds": ["2026-03-01T11:00:00"],
@@ -225,6 +226,7 @@ class ForecastTable(BaseModel):
 
     model: str
     version: int
+    timezone: str | None
     forecast: dict[str, list[Any]] = Field(description="Columns: `unique_id`, `ds`, `yhat` and the bands.")
     warnings: list[str]
 
@@ -243,6 +245,7 @@ class Backtest(BaseModel):
         {
             "model": "load",
             "version": 2,
+            "timezone": None,
             "metrics": {"mase": 0.68, "coverage": 0.79, "seen_in_training": False, "warnings": []},
             "series": [{"unique_id": "meter-7", "windows": 1, "mase": 0.68}],
             "windows": [
@@ -260,6 +263,7 @@ class Backtest(BaseModel):
 
     model: str
     version: int
+    timezone: str | None
     metrics: dict[str, Any]
     series: list[SeriesMetrics]
     windows: list[dict[str, Any]] = Field(description="With `unique_id`: each forecast beside what happened.")
@@ -280,6 +284,7 @@ class Prediction(BaseModel):
         {
             "model": "valve",
             "version": 1,
+            "timezone": None,
             "unique_id": ["series", "series"],
             "ds": [0, 1],
             "outputs": {"y": [0.48, 0.97]},
@@ -291,6 +296,7 @@ class Prediction(BaseModel):
 
     model: str
     version: int
+    timezone: str | None
     unique_id: list[str]
     ds: list[Time]
     outputs: dict[str, list[Any]] = Field(description="A number or a label for each step.")
