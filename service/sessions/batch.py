@@ -100,7 +100,7 @@ def _take_in(db: sa.Connection, version: LoadedVersion, turns: Sequence[Turn]) -
         entries: Changes = {}
         if phase is not None and task.readings:
             stored = held.get(live.id)
-            oldest = None if stored is None else snapshots.oldest_step(live.id, live.last_step, version.model)
+            oldest = None if stored is None else snapshots.oldest_step(live.last_step, version.model)
             entries = intake.judge(live, task, phase, stored or {}, oldest)
         for i, reading in enumerate(task.readings):
             if reading.error is None:
@@ -156,7 +156,7 @@ def _log_late(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live], 
         if entries and live.last_step is not None and min(entries) <= live.last_step:
             steps = sorted(step for step in entries if step <= live.last_step)
             sealed += log.append(live, [entries.pop(step) for step in steps])
-            oldest = snapshots.oldest_step(live.id, live.last_step, version.model)
+            oldest = snapshots.oldest_step(live.last_step, version.model)
             if steps[-1] >= oldest:
                 rewound.append((live, next(step for step in steps if step >= oldest)))
     log.store(db, sealed)

@@ -134,7 +134,8 @@ def table(live: Live, entries: Sequence[log.Entry]) -> dict[str, Any]:
     flags = [_anomaly(entry[1]) for entry in entries]
     return {
         "ds": live.layout.rules.grid.labels(steps, live.phase or 0),
-        "anomaly_score": [score for score, _ in flags], "anomaly": [flag for _, flag in flags],
+        "anomaly_score": [score for score, _ in flags],
+        "anomaly": [flag for _, flag in flags],
         **columns,
     }
 

@@ -1,7 +1,8 @@
 """Rebuild a session's state from a snapshot and the log, and keep the snapshots that make that quick.
 
-Every `SNAPSHOT_STEPS` a session passes a *mark* and is saved. A rebuild depends on the mark and not
-on the latest step, so one made after a restart equals, to the last bit, the state that was lost.
+A state that is rebuilt after a restart equals, to the last bit, the one that was lost. Either it
+descends from a snapshot or from the opening rows, and the rebuild takes the same path, or it is saved
+with the session's next reading.
 """
 
 from collections import defaultdict
@@ -49,19 +50,18 @@ _PRUNE_FUTURES = session_futures.delete().where(
 _DISCARD = snapshots.delete().where(snapshots.c.session_id == _session, snapshots.c.step >= _step)
 
 
-def mark(session_id: int, step: int) -> int:
-    """The latest mark up to `step`. Sessions are staggered, so that they are not all saved on one tick."""
-    return step - (step + session_id) % SNAPSHOT_STEPS
+def _is_due(session_id: int, step: int, base_step: int) -> bool:
+    """Once in `SNAPSHOT_STEPS`. Sessions are staggered, so that they are not all saved on one tick."""
+    return step - (step + session_id) % SNAPSHOT_STEPS > base_step
 
 
-def oldest_step(session_id: int, last_step: int, model: Model) -> int:
+def oldest_step(last_step: int, model: Model) -> int:
     """The first step that a rebuild without a snapshot reads. Nothing older shows in a forecast."""
-    return mark(session_id, last_step) - max(model.history_steps, _MIN_REPLAY_STEPS)
+    return last_step - max(model.history_steps, _MIN_REPLAY_STEPS)
 
 
 def save_due(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> None:
-    """Save the sessions that have passed a mark since the snapshot that their state descends from."""
-    due = [(live.id, s) for live in lives if (s := live.state) and mark(live.id, s.step) > s.base_step]
+    due = [(live.id, s) for live in lives if (s := live.state) and _is_due(live.id, s.step, s.base_step)]
     if not due:
         return
     shared = {"version_id": version.id, "statistics_key": version.model.statistics_key}
@@ -91,6 +91,7 @@ class _Plan:
     last_step: int
     first_step: int  # the first to replay
     network_step: int  # the first for which the hidden state is kept up too
+    base_step: int = EARLIEST  # of the result; by default, it is saved at the first chance
     start: State | None = None
     from_snapshot: bool = False
 
@@ -121,16 +122,21 @@ def _plans(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> 
 
 def _plan(version: LoadedVersion, live: Live, last_step: int, saved: Sequence[tuple[int, int]]) -> _Plan:
     """Start from the cached state, this version's snapshot, any version's statistics, or nothing, in that order."""
-    own = [step for step, version_id in saved if version_id == version.id]
-    if (cached := _still_valid(live)) and cached.base_step >= max(own, default=EARLIEST):
-        return _Plan(live, last_step, cached.step + 1, EARLIEST, cached)
-    oldest = oldest_step(live.id, last_step, version.model)
-    if own and max(own) >= oldest:
-        return _Plan(live, last_step, max(own) + 1, EARLIEST, from_snapshot=True)
-    network_step = mark(live.id, last_step) - version.model.warmup_steps
-    if old_enough := [step for step, _ in saved if oldest <= step < network_step]:
-        return _Plan(live, last_step, max(old_enough) + 1, network_step, from_snapshot=True)
-    return _Plan(live, last_step, oldest, network_step)
+    model = version.model
+    own = max((step for step, version_id in saved if version_id == version.id), default=EARLIEST)
+    if (cached := _still_valid(live)) and cached.base_step >= own:
+        return _Plan(live, last_step, cached.step + 1, EARLIEST, cached.base_step, cached)
+    oldest, warm = oldest_step(last_step, model), last_step - model.warmup_steps
+    if own >= oldest:
+        return _Plan(live, last_step, own + 1, EARLIEST, own, from_snapshot=True)
+    if old_enough := [step for step, _ in saved if oldest <= step < warm]:
+        return _Plan(live, last_step, max(old_enough) + 1, warm, from_snapshot=True)
+    if (opened := live.opening_step) is None:
+        # One that is too young to have been saved is replayed whole.
+        return _Plan(live, last_step, oldest, warm - SNAPSHOT_STEPS)
+    if _is_due(live.id, last_step, opened):
+        return _Plan(live, last_step, oldest, warm)
+    return _Plan(live, last_step, oldest_step(opened, model), opened - model.warmup_steps, opened)
 
 
 def _still_valid(live: Live) -> State | None:
@@ -168,5 +174,4 @@ def _replay(version: LoadedVersion, plans: Sequence[_Plan], histories: Histories
     streams = Streams(version, plans[0].live.layout, [plan.start for plan in plans])
     streams.absorb(Stretches(slots, phases, first_steps, last_steps, owners, steps, raw), network_steps)
     for slot, plan in enumerate(plans):
-        opening_step = plan.first_step - 1 if plan.live.opening_step is None else plan.live.opening_step
-        plan.live.state = streams.state(slot, plan.last_step, plan.start.base_step if plan.start else opening_step)
+        plan.live.state = streams.state(slot, plan.last_step, plan.base_step)

@@ -14,6 +14,7 @@ from service.sessions.committer import Committer
 from service.sessions.lean import parse, to_json
 from service.sessions.schemas import Message
 from service.sessions.tasks import Task
+from service.web.bodies import check_json_text
 from service.web.problems import problem
 
 # With this many readings unanswered the socket is not read, so TCP slows the sender down.
@@ -43,8 +44,9 @@ class Conversation:
 
     async def _listen(self) -> None:
         while (frame := await self._socket.receive())["type"] == "websocket.receive":
-            text = frame.get("text") or frame.get("bytes") or ""
+            text = frame.get("bytes") or (frame.get("text") or "").encode()
             try:
+                check_json_text(text)
                 message = parse(Message, text)
                 tag, rows, reply = message.id, len(message.observations) or 1, self._start(message)
             except ServiceError as error:
@@ -81,7 +83,7 @@ async def _refusal(error: ServiceError) -> observing.Reply:
     raise error
 
 
-def _tag(text: str | bytes) -> Any:
+def _tag(text: bytes) -> Any:
     """The id of a message that was refused, if it has one."""
     with suppress(orjson.JSONDecodeError, AttributeError):
         return tag if isinstance(tag := orjson.loads(text).get("id"), str | int) else None

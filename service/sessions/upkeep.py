@@ -56,7 +56,7 @@ def cut_logs(database: Database, versions: VersionCache, sealed_before: float) -
     )
     with database.read() as db:
         cuts = [
-            {"session": key, "step": min(oldest_step(key, last_step, versions.get(db, version_id).model), saved)}
+            {"session": key, "step": min(oldest_step(last_step, versions.get(db, version_id).model), saved)}
             for key, last_step, version_id, saved in db.execute(query).all()
             if saved is not None
         ]

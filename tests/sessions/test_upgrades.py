@@ -1,0 +1,68 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from tests.support.calls import meters, ok, train, unique, upload
+from tests.support.processes import Server
+from tests.support.streaming import QUICK, assert_refused, assert_same_forecast, forecast, observe, open_session, send
+
+
+@pytest.fixture
+def model(api, fleet):
+    """Version 2 has another network on the same statistics as version 1. Version 3 keeps other statistics."""
+    name = unique("model")
+    for settings in ({}, {"hidden_sizes": [24], "seed": 1}, {"season_lengths": [12]}):
+        train(api, fleet.dataset, model=name, **QUICK, **settings)
+    return name
+
+
+def promote(api, model, version):
+    return api.put(f"/v1/models/{model}/aliases/champion", json={"version": version})
+
+
+def test_a_session_follows_its_alias_on_every_replica_and_across_a_crash(server, api, fleet, model):
+    following, pinned = (open_session(api, name, unique_id="m1") for name in (model, f"{model}:1"))
+    sent = 0
+    with Server(server.database_url, workers=0) as replica, ThreadPoolExecutor(1) as pool:
+        for version, count in [(2, 10), (1, 900), (2, 10), (3, 300), (1, 10)]:
+            for start in range(sent, sent + count, 100):
+                observe(api, following, fleet.later[start : min(start + 100, sent + count)])
+            sent += count + 1
+            forecast(replica.api, following)
+            ok(promote(api, model, version))
+            if version == 3:
+                switching = pool.submit(send, replica.api, following, fleet.later[sent - 1 : sent])
+                replica.kill()
+                with suppress(httpx.TransportError):
+                    switching.result()
+                replica.start()
+            reply = observe(api, following, fleet.later[sent - 1 : sent])
+            afresh = forecast(api, open_session(api, f"{model}:{version}", history=fleet.past + fleet.later[:sent]))
+            assert (reply["version"], forecast(api, pinned)["version"]) == (version, 1)
+            assert_same_forecast(reply, afresh)
+            assert_same_forecast(forecast(replica.api, following), afresh)
+
+
+def test_a_version_that_does_not_fit_the_sessions_is_not_promoted(api, fleet):
+    model = train(api, fleet.dataset, **QUICK)["model"]
+    session = open_session(api, model, unique_id="m1")
+    train(api, upload(api, meters(freq="D", start="2020-01-01")), model=model, **QUICK)
+    assert_refused(promote(api, model, 2), 409, "steps")
+    assert forecast(api, session)["version"] == 1
+
+
+def test_erasing_a_series_leaves_nothing_of_it(api):
+    gone = unique("customer")
+    dataset = upload(api, meters().replace({"unique_id": {"m1": gone}}))
+    model = train(api, dataset, **QUICK)["model"]
+    session, other = (open_session(api, model, unique_id=name) for name in (gone, "m0"))
+    before = forecast(api, other)
+    erased = ok(api.delete(f"/v1/series/{gone}"))
+    assert (erased["datasets"], erased["versions"]) == ([dataset], [{"model": model, "version": 1}])
+    assert api.get(session).status_code == 404
+    for path in (f"datasets/{dataset}/rows", f"datasets/{dataset}", f"models/{model}/versions/1/series"):
+        assert gone not in str(ok(api.get(f"/v1/{path}")))
+    assert forecast(api, other) == before
+    assert api.delete(f"/v1/series/{gone}").status_code == 404
