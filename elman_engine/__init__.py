@@ -12,6 +12,7 @@ _EXPORTS = {
     "forecast.training": ("train_forecaster",),
     "network": ("Network", "init"),
     "progress": ("Progress", "Trained"),
+    "sequence.settings": ("SequenceSettings",),
     "settings": ("TrainingSettings",),
     "streaming": ("Calendar", "Column", "Model", "Panel", "States"),
     "threads": ("set_threads",),

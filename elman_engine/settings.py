@@ -1,8 +1,10 @@
 """The training settings that both tasks share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from elman_engine.errors import InvalidInput
 
 MAX_LAYERS = 8
 MAX_UNITS = 1024
@@ -14,6 +16,17 @@ Precision = Literal["float32", "float64"]
 HiddenSizes = Annotated[
     tuple[Annotated[int, Field(ge=1, le=MAX_UNITS)], ...], Field(min_length=1, max_length=MAX_LAYERS)
 ]
+
+
+def check_loss(loss: str, output_activation: str) -> None:
+    """Refuse a loss that is unknown, or has no meaning for this output."""
+    if loss not in get_args(Loss):
+        raise InvalidInput(f"There is no loss {loss!r}. Choose from {', '.join(get_args(Loss))}.")
+    if loss.endswith("cross_entropy") and output_activation not in ("sigmoid", "softmax"):
+        raise InvalidInput(
+            f"The loss {loss} needs probabilities, and {output_activation} gives none. "
+            "Set output_activation to sigmoid or softmax."
+        )
 
 
 class TrainingSettings(BaseModel):

@@ -1,0 +1,1 @@
+"""The sequence task: the plain network, from input columns to target columns."""
