@@ -19,6 +19,8 @@ from service.jobs.schemas import Plan
 ResultT = TypeVar("ResultT")
 
 REPORT_SECONDS = 0.25
+# A larger one would hold SQLite's lock for seconds, and near the most that a database takes in one value.
+MAX_CHECKPOINT_BYTES = 256 * 2**20
 _RETRY_SECONDS = 0.5
 _CHECKPOINT_SHARE = 0.05
 _DENSE_STEP_BITS = 10
@@ -132,7 +134,7 @@ class Reporter:
             with self._attempt.database.write() as db:
                 self._attempt.hold(db)
                 self.flush(db)
-                if data:
+                if data and len(data) <= MAX_CHECKPOINT_BYTES:
                     lifecycle.save_checkpoint(db, self._attempt.job.id, progress.step, data)
         except Exception as error:
             # Training goes on without the database, and the next report carries these points too.

@@ -1,5 +1,6 @@
 """Submit, read, cancel and delete jobs."""
 
+import time
 from typing import Any
 
 import sqlalchemy as sa
@@ -7,7 +8,7 @@ import sqlalchemy as sa
 from service.datasets import store as datasets
 from service.db import Database
 from service.db.tables.datasets import revisions
-from service.db.tables.jobs import UNFINISHED, job_metrics, jobs
+from service.db.tables.jobs import UNFINISHED, job_metrics, jobs, workers
 from service.db.tables.models import aliases
 from service.errors import Conflict, NotFound, Overloaded
 from service.jobs import lifecycle
@@ -17,7 +18,9 @@ from service.models import store
 from service.web.schemas import Page, Paging
 
 _IS_CHAMPION = sa.exists().where(aliases.c.version_id == jobs.c.version_id, aliases.c.name == store.CHAMPION)
-_JOBS = sa.select(jobs, _IS_CHAMPION.label("champion"))
+_LAST_HEARTBEAT = sa.select(sa.func.max(workers.c.seen_at)).scalar_subquery()
+_JOBS = sa.select(jobs, _IS_CHAMPION.label("champion"), _LAST_HEARTBEAT.label("last_heartbeat"))
+_UNATTENDED_SECONDS = 60
 
 
 def submit(database: Database, request: ForecastJob | SequenceJob, max_queued: int) -> Job:
@@ -109,10 +112,17 @@ def _job(row: sa.RowMapping) -> Job:
         {
             **row,
             "task": plan["task"],
-            "settings": settings | {name: plan[name] for name in ("search", "init_from", "promote")},
+            "settings": settings | {name: plan[name] for name in ("task", "search", "init_from", "promote")},
             "champion": row["champion"] if "version" in outcome else None,
             "unused_columns": plan["unused_columns"],
-            "warnings": outcome.get("metrics", {}).get("warnings", []),
+            "warnings": _warnings(row),
             **{name: outcome.get(name) for name in ("version", "promotion", "metrics")},
         }
     )
+
+
+def _warnings(row: sa.RowMapping) -> list[str]:
+    last_sign = max(row["last_heartbeat"] or 0, row["created_at"])
+    if row["status"] in UNFINISHED and time.time() - last_sign > _UNATTENDED_SECONDS:
+        return ["No worker has been running for over a minute. Start one with `elman worker`."]
+    return row["outcome"].get("metrics", {}).get("warnings", [])

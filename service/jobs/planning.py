@@ -41,7 +41,8 @@ _COLUMNS_SHOWN = 20
 
 
 def make_plan(db: sa.Connection, request: ForecastJob | SequenceJob, revision: Revision, parent_id: int | None) -> Plan:
-    column_fields = (ForecastColumns if request.task == "forecast" else SequenceColumns).model_fields
+    column_schema = ForecastColumns if request.task == "forecast" else SequenceColumns
+    column_fields = column_schema.model_fields
     given = request.model_dump(mode="json", include=request.model_fields_set)
     parent_name, seen = None, []
     if parent_id is not None:
@@ -50,10 +51,10 @@ def make_plan(db: sa.Connection, request: ForecastJob | SequenceJob, revision: R
             name: value for name, value in parent.settings.items() if name in (*_INHERITED, *column_fields)
         } | given
         seen.append(parent.trained_through_clock)
-    columns = {name: given.get(name, field.default) for name, field in column_fields.items()}
+    columns = checked(column_schema, {name: given[name] for name in column_fields if name in given}).model_dump()
     used = _settle_columns(columns, revision)
     settings = {name: value for name, value in given.items() if name in SETTINGS[request.task].model_fields}
-    checked_settings(request.task, settings)
+    checked(SETTINGS[request.task], settings)
     champion = _champion(db, request.model) if request.promote == "if_better" else None
     return Plan(
         task=request.task,
@@ -67,9 +68,9 @@ def make_plan(db: sa.Connection, request: ForecastJob | SequenceJob, revision: R
     )
 
 
-def checked_settings(task: Task, settings: dict[str, Any], place: Sequence[str] = ("body",)) -> BaseModel:
+def checked(schema: type[BaseModel], values: dict[str, Any], place: Sequence[str] = ("body",)) -> BaseModel:
     try:
-        return SETTINGS[task].model_validate(settings)
+        return schema.model_validate(values)
     except ValidationError as error:
         raise invalid([{**fault, "loc": (*place, *fault["loc"])} for fault in error.errors()]) from error
 
@@ -142,7 +143,7 @@ def _settle_search(search: Search, task: Task, settings: dict[str, Any]) -> Sear
         if name in _NOT_SEARCHABLE:
             raise InvalidData(f"search.space.{name}: this setting must be the same for all trials. Remove it.")
         for value in (values.low, values.high) if isinstance(values, Range) else values:
-            taken = getattr(checked_settings(task, settings | {name: value}, ("body", "search", "space")), name)
+            taken = getattr(checked(SETTINGS[task], settings | {name: value}, ("body", "search", "space")), name)
             if isinstance(values, Range) and isinstance(taken, bool):
                 raise InvalidData(f"search.space.{name}: this setting is not a number. Give a list of choices.")
     return Search(trials=search.trials, space=space)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Discriminator, Field, Tag, model_validator
 
 from elman_engine.forecast.settings import ForecastSettings
-from elman_engine.settings import TrainingSettings as SequenceSettings
+from elman_engine.sequence.settings import SequenceSettings
 from service.models.schemas import ModelReference, Task, examples
 from service.web.schemas import Label, Moment, Name, Paging, Strict
 

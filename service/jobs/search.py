@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from service.db import Database, rows
 from service.db.tables.jobs import UNFINISHED, job_metrics, jobs
 from service.jobs import lifecycle
-from service.jobs.planning import checked_settings
-from service.jobs.schemas import Plan, Range
+from service.jobs.planning import checked
+from service.jobs.schemas import SETTINGS, Plan, Range
 
 _RANDOM_TRIALS = 6
 # Of the search's time limit: the most that one trial may take, and the least that is worth a trial.
@@ -63,7 +63,9 @@ def record_trial(db: sa.Connection, search_id: int, score: float | None, result:
 
 
 def _trials(db: sa.Connection, search_id: int) -> Sequence[sa.Row]:
-    query = sa.select(*jobs.c["status", "parameters", "score", "error"]).where(jobs.c.search_id == search_id)
+    query = sa.select(*jobs.c["status", "parameters", "score", "error", "started_at"]).where(
+        jobs.c.search_id == search_id
+    )
     return db.execute(query.order_by(jobs.c.trial_number)).all()
 
 
@@ -72,14 +74,15 @@ def _any_unfinished(trials: Sequence[sa.Row]) -> bool:
 
 
 def _conclude(db: sa.Connection, search_id: int) -> None:
-    trials = _trials(db, search_id)
+    trials, itself = _trials(db, search_id), jobs.c.id == search_id
     if _any_unfinished(trials):
         return
     if any(trial.status == "succeeded" for trial in trials):
-        lifecycle.requeue(db, jobs.c.id == search_id)
+        progress = db.execute(sa.select(jobs.c.progress).where(itself)).scalar_one()
+        lifecycle.requeue(db, itself, progress=progress | {"step": len(trials), "max_steps": len(trials)})
     else:
         error = f"None of the {len(trials)} trials succeeded. The first: {trials[0].error or 'cancelled.'}"
-        lifecycle.finish(db, jobs.c.id == search_id, "failed", error=error)
+        lifecycle.finish(db, itself, "failed", error=error)
 
 
 def _next_trial(search: sa.Row, trials: Sequence[sa.Row], now: float) -> dict[str, Any] | None:
@@ -91,7 +94,8 @@ def _next_trial(search: sa.Row, trials: Sequence[sa.Row], now: float) -> dict[st
         return None
     budget = {}
     if limit := plan.settings.get("time_limit"):
-        left = search.started_at + limit - now
+        # Counted from the first trial, since an earlier search may have kept every worker until then.
+        left = limit - (now - min((trial.started_at for trial in trials if trial.started_at), default=now))
         if trials and left < _SHORTEST_TRIAL * limit:
             return None
         budget["time_limit"] = min(max(left, _SHORTEST_TRIAL * limit), _LONGEST_TRIAL * limit)
@@ -134,6 +138,6 @@ def _ask(plan: Plan, trials: Sequence[sa.Row]) -> dict[str, Any]:
 def _distribution(plan: Plan, name: str, values: Range) -> Any:
     from optuna.distributions import FloatDistribution, IntDistribution
 
-    if isinstance(getattr(checked_settings(plan.task, plan.settings | {name: values.low}), name), int):
+    if isinstance(getattr(checked(SETTINGS[plan.task], plan.settings | {name: values.low}), name), int):
         return IntDistribution(int(values.low), int(values.high), log=values.log)
     return FloatDistribution(values.low, values.high, log=values.log)

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 
 import elman_engine as ee
 from elman_engine.forecast.settings import Roles
@@ -17,8 +18,8 @@ from service.jobs import lifecycle
 from service.jobs.attempt import Attempt, Reporter
 from service.jobs.challenge import hold_out
 from service.jobs.memory import check_memory
-from service.jobs.planning import checked_settings
-from service.jobs.schemas import Plan
+from service.jobs.planning import checked
+from service.jobs.schemas import SETTINGS, Plan
 from service.models import store
 from service.models.panels import Table, history_lengths, scored_columns
 from service.models.publishing import Draft, series_rows
@@ -28,7 +29,7 @@ from service.models.schemas import Lineage, Provenance
 def train(attempt: Attempt, reporter: Reporter, memory_mb: int | None) -> tuple[Draft, float | None]:
     """Return the trained version and its held-out error."""
     job, plan = attempt.job, attempt.plan
-    settings: Any = checked_settings(plan.task, plan.settings)
+    settings: Any = checked(SETTINGS[plan.task], plan.settings)
     revision = attempt.read(lambda db: datasets.revision(db, job.revision_id))
     parent_row = job.init_version_id and attempt.read(lambda db: store.stored_version(db, job.init_version_id))
     parent = store.load(parent_row).model if parent_row else None
@@ -64,7 +65,7 @@ def train(attempt: Attempt, reporter: Reporter, memory_mb: int | None) -> tuple[
 
 
 def _roles(plan: Plan) -> Roles:
-    return Roles(**{name: value if isinstance(value, str) else tuple(value) for name, value in plan.columns.items()})
+    return TypeAdapter(Roles).validate_python(plan.columns)
 
 
 def _columns(plan: Plan, revision: datasets.Revision, parent: Any) -> tuple[Column, ...]:

@@ -9,12 +9,14 @@ import elman_engine as ee
 from service.datasets import store as datasets
 from service.db import Database
 from service.db.tables.models import versions
+from service.errors import TooLarge
 from service.models import store
 from service.models.bands import Bands
 from service.models.panels import Table, history_lengths, refuse_unknown_series, revision_for
 from service.models.publishing import series_rows
 from service.models.schemas import Backtest, BacktestRequest, Provenance, SeriesMetrics
 
+MAX_WINDOWS = 500_000
 _WINDOWS_SHOWN = 24
 
 
@@ -25,6 +27,8 @@ def backtest(database: Database, cache: store.VersionCache, reference: str, requ
         version = cache.get(db, store.resolve(db, reference).version_id)
         model = store.forecaster(version)
         revision = revision_for(db, version, request.dataset, model.columns)
+        if request.windows and not wanted and revision.n_series * request.windows > MAX_WINDOWS:
+            raise TooLarge(f"windows: all series together may have {MAX_WINDOWS:,}. Ask for fewer for each.")
         trained = Provenance.model_validate(
             db.scalar(sa.select(versions.c.provenance).where(versions.c.id == version.id))
         )
