@@ -5,15 +5,17 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
 from fastapi.middleware.cors import CORSMiddleware
 
+from service.dashboard import routes as dashboard
 from service.datasets import routes as datasets
 from service.db import Database
 from service.jobs import routes as jobs
 from service.models import routes as models
 from service.sessions import routes as sessions
 from service.settings import Settings
-from service.web import health, openapi, problems
+from service.web import health, openapi
 from service.web.guard import Gate, Guard
 from service.web.origins import split_list
 
@@ -31,6 +33,7 @@ def create_app(settings: Settings, *, loopback: bool = True) -> FastAPI:
         title="elman-service",
         version=version("elman-service"),
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         swagger_ui_oauth2_redirect_url=None,
         redirect_slashes=False,
@@ -39,15 +42,15 @@ def create_app(settings: Settings, *, loopback: bool = True) -> FastAPI:
     )
     app.state.settings = settings
     app.state.database = database
-    problems.install(app)
     # Routes are tried in order, and sessions take nearly all the requests.
-    for feature in (sessions, datasets, jobs, models, health):
+    for feature in (sessions, datasets, jobs, models, health, dashboard):
         app.include_router(feature.router)
     openapi.install(app)
     app.state.gate = Gate(app, loopback=loopback)
-    app.add_middleware(Guard, gate=app.state.gate)
+    # In place of FastAPI's own stack, whose other layers handle errors: every error rises to the guard.
+    app.middleware_stack = Guard(AsyncExitStackMiddleware(app.router), app.state.gate)
     if origins := split_list(settings.allowed_origins):
-        app.add_middleware(
-            CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"]
+        app.middleware_stack = CORSMiddleware(
+            app.middleware_stack, allow_origins=origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"]
         )
     return app

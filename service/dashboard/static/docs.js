@@ -1,0 +1,8 @@
+SwaggerUIBundle({
+  url: "openapi.json",
+  domNode: document.querySelector("main"),
+  deepLinking: true,
+  defaultModelsExpandDepth: 0,
+  // Left on, this sends the document's address to swagger.io.
+  validatorUrl: null,
+});

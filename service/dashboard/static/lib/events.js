@@ -1,0 +1,42 @@
+// Server-sent events through fetch, since EventSource cannot send a key.
+
+import { request } from "./api.js";
+import { Problem } from "./http.js";
+import { pageSignal, pause } from "./navigation.js";
+
+const RETRY_SECONDS = 2;
+
+async function* events(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let [rest, name] = ["", ""];
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const lines = (rest + chunk.value).split("\n");
+    rest = lines.pop();
+    // The API sends each event's data as one line of JSON, after its name.
+    for (const line of lines) {
+      if (line.startsWith("event:")) name = line.slice(6).trim();
+      if (line.startsWith("data:")) yield [name, JSON.parse(line.slice(5))];
+    }
+  }
+}
+
+/**
+ * Call `on[name](data)` for each event until `done()` or the page ends. A broken stream is opened again from its
+ * start, after `on.broken()`. A refusal that waiting cannot cure goes to `on.refused(problem)`.
+ */
+export async function follow(target, { query, on, done = () => false }) {
+  const signal = pageSignal();
+  while (!signal.aborted) {
+    try {
+      for await (const [name, data] of events(await request("GET", target, { query, signal }))) {
+        if (name === "problem") throw new Problem(data);
+        await on[name]?.(data);
+      }
+    } catch (error) {
+      if (error.status >= 400 && error.status < 500 && error.status !== 429) return on.refused(error);
+    }
+    if (done() || signal.aborted) return;
+    on.broken();
+    await pause(RETRY_SECONDS);
+  }
+}

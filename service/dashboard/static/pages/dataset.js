@@ -1,0 +1,108 @@
+import { chart } from "../charts/chart.js";
+import { call, download, get, path } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { count, number, setting, time } from "../lib/format.js";
+import { action, chooser, destructive, plainButton } from "../lib/forms.js";
+import { address, go, remember } from "../lib/navigation.js";
+import { card, columns, empty, facts, heading, later, linkButton, notice, stat, stats } from "../lib/parts.js";
+import { pagedTable, pick, searchBox, table } from "../lib/table.js";
+import { canReadAgain, readAgain } from "./upload.js";
+
+const POINTS = 2000;
+const LABEL_ROWS = 12;
+
+export async function datasetPage({ name, query }) {
+  const at = path`datasets/${name}`;
+  const [dataset, first] = await Promise.all([get(at), get(`${at}/series`, { limit: 1 })]);
+  const plot = first.total ? seriesCard(at, dataset, query.series ?? first.items[0].unique_id) : null;
+  const remove = () => call("DELETE", at).then(() => go(address("datasets")));
+  const actions = [
+    destructive("Delete", `Delete ${name}?`, "Its rows are deleted for good. Models that were trained on it stay.", remove),
+    action("Download CSV", () => download(`${name}.csv`, "GET", `${at}/rows`, { query: { format: "csv" } })),
+    linkButton("Train a model", address("train", null, { dataset: name })),
+  ];
+  return [
+    heading({ title: name, about: `${time(dataset.start)} to ${time(dataset.end)}`, actions }),
+    stats(
+      stat("Series", number(dataset.n_series)),
+      stat("Rows", number(dataset.rows), count(dataset.report.gaps, "gap")),
+      stat("Step", dataset.freq ?? "in order", dataset.freq ? (dataset.timezone ?? "No time zone") : "No time column"),
+      stat("Value columns", number(dataset.columns.length), setting(dataset.columns.slice(0, 3))),
+    ),
+    plot ?? card({}, empty("It has no series", "Append rows through the API, or delete it.")),
+    columns(reportCard(dataset), plot && seriesList(at, plot.choose)),
+  ];
+}
+
+/** The service thins a series to what a screen can show, and a zoom asks for the detail. */
+function seriesCard(at, dataset, id) {
+  const isLabel = (name) => Object.hasOwn(dataset.categories, name);
+  let [column, start, end] = [dataset.columns.find((name) => !isLabel(name)) ?? dataset.columns[0]];
+  const zoom = (...range) => {
+    [start, end] = range;
+    body.load();
+  };
+  const plot = chart("The series", { tall: true, onZoom: zoom });
+  const title = h("span");
+  const reset = plainButton("Show all", () => zoom());
+
+  const body = later(async () => {
+    reset.hidden = start === undefined;
+    fill(title, id);
+    const part = isLabel(column) ? { last: LABEL_ROWS } : { points: POINTS, start, end };
+    const rows = await get(`${at}/rows`, { unique_id: id, column, ...part });
+    if (!isLabel(column)) return plot.show([{ label: column, color: "accent", ds: rows.ds, values: rows[column] }]);
+    const labels = [{ label: "ds", cell: (i) => time(rows.ds[i]) }, { label: column, cell: (i) => setting(rows[column][i]) }];
+    return table(labels, [...rows.ds.keys()]);
+  });
+  const pickColumn = (chosen) => {
+    column = chosen;
+    body.load();
+  };
+  const actions = [reset, dataset.columns.length > 1 && chooser("Column", dataset.columns, column, pickColumn)];
+  const element = card({ title, about: "Drag across the chart to zoom.", actions }, body);
+  element.choose = (chosen) => {
+    id = chosen;
+    remember({ series: id });
+    zoom();
+    element.scrollIntoView({ block: "nearest", behavior: "smooth" });
+  };
+  return element;
+}
+
+function seriesList(at, choose) {
+  const list = pagedTable(`${at}/series`, {
+    limit: 10,
+    columns: [
+      { label: "Series", cell: (row) => pick(row.unique_id, () => choose(row.unique_id)) },
+      { label: "Last step", minor: true, cell: (row) => time(row.end) },
+      { label: "Rows", number: true, cell: (row) => number(row.length) },
+    ],
+  });
+  return card({ title: "Series", actions: searchBox("Find a series", "", (search) => list.filter({ search })) }, list);
+}
+
+function note({ level, message, lines, unique_ids }) {
+  const places = [lines.length && `Lines ${lines.join(", ")}`, unique_ids.length && `Series ${unique_ids.join(", ")}`];
+  return notice(level === "warning" ? "warn" : "info", message, places.filter(Boolean).map((text) => h("small", {}, text)));
+}
+
+function reportCard(dataset) {
+  const { report } = dataset;
+  const found = [
+    ["Format", [report.format, report.encoding, report.sheet].filter(Boolean)],
+    ["Layout", report.layout],
+    ["Times from", report.time_columns],
+    ["Series from", report.id_columns],
+    ["Rows read", number(report.rows_read)],
+    ["Missing values", number(Object.values(report.missing).reduce((a, b) => a + b, 0))],
+  ];
+  const notes = [...report.notes].sort((a, b) => (b.level === "warning") - (a.level === "warning"));
+  const body = h("div", { class: "stack" }, notes.map(note), facts(found.map(([name, value]) => [name, setting(value)])));
+  const again = () => {
+    button.remove();
+    fill(body, notes.map(note), readAgain(dataset)).querySelector("input").focus();
+  };
+  const button = canReadAgain(dataset) && plainButton("Read it another way", again);
+  return card({ title: "How it was read", actions: button }, body);
+}

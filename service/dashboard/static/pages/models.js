@@ -1,0 +1,20 @@
+import { NOTHING, number } from "../lib/format.js";
+import { address } from "../lib/navigation.js";
+import { card, empty, heading, link, linkButton, moment } from "../lib/parts.js";
+import { pagedTable } from "../lib/table.js";
+
+const COLUMNS = [
+  { label: "Model", cell: (model) => link("models", model.name) },
+  { label: "Task", cell: (model) => model.task ?? NOTHING },
+  { label: "Champion", cell: (model) => (model.champion ? `v${model.champion}` : NOTHING) },
+  { label: "Versions", number: true, minor: true, cell: (model) => number(model.n_versions) },
+  { label: "Created", minor: true, cell: (model) => moment(model.created_at) },
+];
+
+export function modelsPage() {
+  const nothing = empty("No models yet", "Choose “Train a model”. It appears here when its job has finished.");
+  return [
+    heading({ title: "Models", about: "Each has numbered versions, and one of them is its champion.", actions: linkButton("Train a model", address("train")) }),
+    card({}, pagedTable("models", { columns: COLUMNS, nothing, refreshSeconds: 5 })),
+  ];
+}

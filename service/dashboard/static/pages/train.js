@@ -1,0 +1,93 @@
+// The form that starts a job. What is left empty is not sent, so the service's defaults apply.
+
+import { call, get, names, path } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { field, form, grid, select, ticks } from "../lib/forms.js";
+import { address, go } from "../lib/navigation.js";
+import { card, empty, fold, heading, linkButton } from "../lib/parts.js";
+import { bodySchemas, schemaField, values } from "../lib/schema.js";
+
+const TASKS = {
+  forecast: { schema: "ForecastJob", label: "Forecast a series" },
+  sequence: { schema: "SequenceJob", label: "Map inputs to outputs" },
+};
+const COVARIATES = { hist_exog_list: "Known up to now", futr_exog_list: "Known in advance", stat_exog_list: "Fixed for each series" };
+const PROMOTIONS = [["false", "Keep the champion"], ['"if_better"', "Promote it if it is better"], ["true", "Promote it"]];
+// These are asked for in another way, or too large for a field.
+const NOT_SETTINGS = ["dataset", "task", "initial_weights"];
+
+const reading = (element, read) => Object.assign(element, { read });
+
+export async function trainPage({ query }) {
+  const top = heading({ title: "Train a model", about: "Only the fields in view are needed. The rest have good defaults." });
+  const datasets = await names("datasets");
+  if (!datasets.length) {
+    return [top, card({}, empty("Nothing to train on yet", "Upload a file first.", linkButton("Upload a file", address("datasets"))))];
+  }
+  const task = query.task === "sequence" ? "sequence" : "forecast";
+  const [dataset, schemas] = await Promise.all([get(path`datasets/${query.dataset ?? datasets[0]}`), bodySchemas(TASKS[task].schema)]);
+  const change = (name) => ({ onchange: (event) => go(address("train", null, { ...query, [name]: event.target.value })) });
+
+  const essential = essentials(task, dataset, schemas, query);
+  const covariates = new Map(
+    Object.entries(task === "forecast" && dataset.columns.length > 1 ? COVARIATES : {}).map(([name, label]) => [name, ticks(label, dataset.columns)]),
+  );
+  const versioning = versionFields(schemas);
+  const placed = new Set([...NOT_SETTINGS, ...Object.keys(COVARIATES), ...essential.keys(), ...versioning.keys()]);
+  const settings = new Map(
+    Object.entries(schemas).filter(([name]) => !placed.has(name)).map(([name, schema]) => [name, schemaField(name, schema)]),
+  );
+
+  async function submit() {
+    const json = { dataset: dataset.name, task, ...values([...essential, ...covariates, ...versioning, ...settings]) };
+    go(address("jobs", (await call("POST", "jobs", { json })).id));
+  }
+  const tasks = Object.entries(TASKS).map(([name, { label }]) => [name, label]);
+  const fields = [
+    grid(
+      field("Dataset", select(datasets, dataset.name, change("dataset"))),
+      field("Task", select(tasks, task, change("task"))),
+      [...essential.values()],
+    ),
+    h(
+      "div",
+      {},
+      covariates.size > 0 && fold("Covariates", grid([...covariates.values()])),
+      fold("Network and training", grid([...settings.values()])),
+      fold("Search, fine-tuning and promotion", grid([...versioning.values()])),
+    ),
+  ];
+  return [top, card({}, form({ label: "Start training", submit }, fields))];
+}
+
+function essentials(task, dataset, schemas, query) {
+  const model = schemaField("model", schemas.model, { label: "Model name" });
+  Object.assign(model.input, { value: query.model ?? dataset.name, required: true, placeholder: "" });
+  if (task === "sequence") {
+    return new Map([["model", model], ["input_cols", ticks("Inputs", dataset.columns)], ["output_cols", ticks("Outputs", dataset.columns)]]);
+  }
+  const description = dataset.freq ? `Steps of ${dataset.freq} to forecast.` : "Steps to forecast.";
+  const horizon = schemaField("h", { ...schemas.h, description }, { label: "Horizon" });
+  Object.assign(horizon.input, { value: query.h ?? 24, inputMode: "numeric", placeholder: "" });
+  const choices = dataset.columns.filter((name) => !Object.hasOwn(dataset.categories, name));
+  return new Map([
+    ["model", model],
+    ["target_col", schemaField("target_col", schemas.target_col, { label: "Column to forecast", choices })],
+    ["h", horizon],
+    ["preset", schemaField("preset", schemas.preset, { label: "Effort" })],
+  ]);
+}
+
+function versionFields(schemas) {
+  const trials = schemaField("search", { type: "integer", description: schemas.search.description }, { label: "Search trials" });
+  trials.input.placeholder = "no search";
+  const parent = schemaField("init_from", schemas.init_from, { label: "Start from" });
+  parent.input.placeholder = "new weights";
+  const promote = select(PROMOTIONS);
+  const readTrials = trials.read;
+  return new Map([
+    ["search", reading(trials, () => (readTrials() === undefined ? undefined : { trials: readTrials() }))],
+    ["init_from", parent],
+    ["promote", reading(field("Promotion", promote, "A model's first version is always its champion."), () => JSON.parse(promote.value))],
+  ]);
+}
