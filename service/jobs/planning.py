@@ -136,7 +136,10 @@ def _expanded(names: Sequence[str], present: dict[str, Any]) -> list[str]:
 
 
 def _settle_search(search: Search, task: Task, settings: dict[str, Any]) -> Search:
-    space = search.space or {name: values for name, values in _DEFAULT_SPACE.items() if name not in settings}
+    fixed = {name for name, value in settings.items() if value is not None}
+    fixed |= {"hidden_sizes"} if "initial_weights" in fixed else set()
+    fixed |= {"batch_size"} if settings.get("update") == "sample" else set()
+    space = search.space or {name: values for name, values in _DEFAULT_SPACE.items() if name not in fixed}
     if not space:
         raise InvalidData("search: every setting that is searched by default is given. Name others in search.space.")
     for name, values in space.items():
