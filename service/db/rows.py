@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
+
+# Few enough that the driver's cache of prepared statements holds every length.
+_ROWS_PER_STATEMENT = 64
 
 
 class ManyRows:
@@ -33,6 +37,29 @@ def _table(dialect: str, columns: Sequence[sa.ColumnClause[Any]]) -> sa.Subquery
         source = sa.func.jsonb_array_elements(sa.cast(rows, postgresql.JSONB)).table_valued("value")
         cells = [sa.cast(source.c.value.op("->>")(sa.literal_column(str(i))), c.type) for i, c in enumerate(columns)]
     return sa.select(*(cell.label(column.name) for cell, column in zip(cells, columns, strict=True))).subquery("given")
+
+
+class ManyUpdates:
+    """Set some columns of many rows. Each row is given as a tuple of `columns`, the first of which is its key."""
+
+    def __init__(self, columns: Sequence[sa.Column[Any]]) -> None:
+        key, *rest = columns
+        self._joined = ManyRows(
+            columns,
+            lambda given: key.table.update().where(key == given.c[key.name]).values({c: given.c[c.name] for c in rest}),
+        )
+        assignments = ", ".join(f"{column.name} = v.column{i}" for i, column in enumerate(rest, 2))
+        self._sql = f"UPDATE {key.table.name} SET {assignments} FROM (VALUES {{}}) AS v WHERE {key.name} = v.column1"
+        self._row = f"({', '.join('?' * len(columns))})"
+
+    def run(self, db: sa.Connection, rows: Sequence[tuple[Any, ...]]) -> None:
+        if db.dialect.name != "sqlite":
+            self._joined.run(db, rows)
+            return
+        # SQLite takes three times as long to read wide rows from JSON, and `executemany` waits for the GIL at each.
+        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+            part = rows[start : start + _ROWS_PER_STATEMENT]
+            db.exec_driver_sql(self._sql.format(", ".join([self._row] * len(part))), tuple(chain.from_iterable(part)))
 
 
 def insert(db: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:

@@ -20,6 +20,7 @@ from service.db.migrate import migrate
 from service.errors import Unavailable
 from service.runtime import kernels, logs
 from service.runtime.supervisor import supervised_workers
+from service.runtime.transport import GatheringProtocol
 from service.settings import Settings
 
 _DRAIN_SECONDS = 10
@@ -75,6 +76,7 @@ def _config(app: FastAPI, settings: Settings) -> uvicorn.Config:
     return uvicorn.Config(
         app,
         lifespan="on",
+        http=GatheringProtocol,
         log_config=None,
         access_log=False,
         server_header=False,
@@ -114,6 +116,8 @@ def _settle(settings: Settings) -> None:
     # What is loaded by now stays for good, and scanning it would pause requests at every full collection.
     gc.collect()
     gc.freeze()
+    # By default, the objects of a few requests in flight are enough to set off a collection.
+    gc.set_threshold(50_000)
 
 
 def _allow_many_connections() -> None:

@@ -10,8 +10,8 @@ from service.errors import ServiceError
 from service.sessions import live, observing
 from service.sessions.committer import Committer
 from service.sessions.history import LATEST
-from service.sessions.lean import to_json
 from service.sessions.tasks import Task, Terms
+from service.web.lean import to_json
 from service.web.problems import problem
 
 POLL_SECONDS = 0.2

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 import sqlalchemy as sa
 
-from service.db.rows import ManyRows
+from service.db.rows import ManyRows, ManyUpdates
 from service.db.tables.models import aliases
 from service.db.tables.sessions import expired_sessions, sessions
 from service.errors import Gone, NotFound, ServiceError
@@ -78,12 +78,7 @@ _LOCK_HEADS = ManyRows(
     [sessions.c.name], lambda given: _heads(given).order_by(sessions.c.id).with_for_update(of=sessions, key_share=True)
 )
 _LOAD = ManyRows([sessions.c.id], lambda given: whole_rows.join(given, given.c.id == sessions.c.id))
-_SAVE = ManyRows(
-    [sessions.c[name] for name in _CHANGING],
-    lambda given: (
-        sessions.update().where(sessions.c.id == given.c.id).values({name: given.c[name] for name in _CHANGING[1:]})
-    ),
-)
+_SAVE = ManyUpdates([sessions.c[name] for name in _CHANGING])
 _EXPIRED = ManyRows(
     [sessions.c.name],
     lambda given: sa.select(expired_sessions.c.name).join(given, given.c.name == expired_sessions.c.name),

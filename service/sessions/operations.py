@@ -101,7 +101,8 @@ def history(database: Database, name: str, query: HistoryQuery) -> dict[str, Any
             if query.start:
                 first = max(first, rules.bound(query.start, phase))
             entries = Histories(db, [(session, first, last)]).entries(session, first, last)
-    return {"session": name, "history": replies.table(session, [entries[step] for step in sorted(entries)])}
+    table = replies.table(session, [entries[step] for step in sorted(entries)])
+    return {"session": name, "timezone": session.layout.rules.grid.timezone, "history": table}
 
 
 def reset(database: Database, name: str) -> None:

@@ -16,8 +16,9 @@ from service.sessions.streams import Streams
 from service.sessions.tasks import Reading, Task, Wanted
 
 if TYPE_CHECKING:
-    from elman_engine.forecast.model import Forecaster
     from elman_engine.sequence.model import SequenceModel
+
+    from elman_engine.forecast.model import Forecaster
 
 ENTRIES_PER_EVENT = 10_000
 
@@ -32,6 +33,7 @@ def answer(db: sa.Connection, streams: Streams, turns: Sequence[Turn]) -> None:
         if task.error is None and (wanted := task.terms.wanted):
             cutoff = None if live.phase is None else live.layout.label(live.phase, live.last_step)
             task.reply = {"session": live.name, "model": version.name, "version": version.number, "cutoff": cutoff}
+            task.reply["timezone"] = live.layout.rules.grid.timezone
             if task.after is not None:
                 # A position past the end is from before the session was reset.
                 entries, task.after = log.after(db, live, min(task.after, live.entries), ENTRIES_PER_EVENT)

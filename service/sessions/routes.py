@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, FastAPI, Header, Path, Query, Request, Response, WebSocket
 from pydantic import BaseModel
 from sse_starlette import EventSourceResponse
+from starlette.requests import HTTPConnection
 
 from service.datasets import operations as datasets
 from service.datasets.schemas import Dataset
@@ -16,10 +17,10 @@ from service.models.bands import Bands
 from service.models.store import AppVersions, cache_of
 from service.sessions import erasure, events, harvest, observing, opening, operations, schemas, upkeep
 from service.sessions.committer import Committer
-from service.sessions.lean import LeanRoute, json_response
 from service.sessions.socket import Conversation
 from service.sessions.tasks import Task
 from service.web.dependencies import AppDatabase
+from service.web.lean import LeanRoute, json_response
 from service.web.schemas import Page
 
 SESSION = "/v1/sessions/{session:path}"
@@ -47,7 +48,7 @@ def _lean(method: str, path: str, reply: type[BaseModel]) -> Callable[[Callable[
 
 @_lean("POST", f"{SESSION}/observations", schemas.Observed)
 async def observe(
-    request: Request, session: Id, query: Annotated[schemas.ObserveQuery, Query()], body: schemas.Observations
+    request: HTTPConnection, session: Id, query: Annotated[schemas.ObserveQuery, Query()], body: schemas.Observations
 ) -> Any:
     """Log readings, all or none, and answer with the new forecast. Sending them again changes nothing."""
     terms = observing.terms(query, query.on_conflict)
@@ -55,21 +56,23 @@ async def observe(
 
 
 @_lean("GET", f"{SESSION}/forecast", schemas.Forecast)
-async def forecast(request: Request, session: Id, query: Annotated[Bands, Query()]) -> Any:
+async def forecast(request: HTTPConnection, session: Id, query: Annotated[Bands, Query()]) -> Any:
     """The forecast after the latest reading. It changes nothing."""
     return await observing.read(request.app.state.committer, Task(session, observing.terms(query)))
 
 
 @_lean("POST", "/v1/observations", schemas.BulkObserved)
 async def observe_many(
-    request: Request, query: Annotated[schemas.BulkQuery, Query()], body: schemas.BulkObservations
+    request: HTTPConnection, query: Annotated[schemas.BulkQuery, Query()], body: schemas.BulkObservations
 ) -> Any:
     """Log readings for any number of sessions. Each row succeeds or fails alone."""
     return await observing.observe_many(request.app.state.committer, body.observations, observing.bulk_terms(query))
 
 
 @_lean("POST", f"{SESSION}/forecast", schemas.Forecast)
-async def what_if(request: Request, session: Id, query: Annotated[Bands, Query()], body: schemas.FutureValues) -> Any:
+async def what_if(
+    request: HTTPConnection, session: Id, query: Annotated[Bands, Query()], body: schemas.FutureValues
+) -> Any:
     """The forecast if known-future columns took these values. It changes nothing."""
     return await observing.read(request.app.state.committer, Task(session, observing.terms(query), what_if=body.future))
 

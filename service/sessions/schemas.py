@@ -125,6 +125,7 @@ class HistoryQuery(Strict):
 
 class History(BaseModel):
     session: str
+    timezone: str | None
     history: Table = Field(description="`ds`, `anomaly_score`, `anomaly` and the value columns, as they were sent.")
 
 
@@ -173,6 +174,7 @@ class Forecast(BaseModel):
             "model": "load",
             "version": 1,
             "cutoff": "2026-03-01T10:00:00",
+            "timezone": None,
             "forecast": {"ds": ["2026-03-01T11:00:00"], "yhat": [4.4], "lo-80": [3.9], "hi-80": [5.0]},
             "warming_up": False,
         }
@@ -182,6 +184,7 @@ class Forecast(BaseModel):
     model: str
     version: int
     cutoff: Ds | None
+    timezone: str | None
     forecast: Table | None = Field(None, description="Null until the session has a reading.")
     warming_up: bool | None = Field(None, description="The session has seen too little for full accuracy.")
     missing_future: dict[str, list[Ds]] | None = Field(None, description="Known-future values that were not there.")

@@ -11,10 +11,10 @@ from fastapi import WebSocket
 from service.errors import ServiceError
 from service.sessions import observing
 from service.sessions.committer import Committer
-from service.sessions.lean import parse, to_json
 from service.sessions.schemas import Message
 from service.sessions.tasks import Task
 from service.web.bodies import check_json_text
+from service.web.lean import parse, to_json
 from service.web.problems import problem
 
 # With this many readings unanswered the socket is not read, so TCP slows the sender down.

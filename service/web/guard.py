@@ -132,21 +132,21 @@ class Guard:
                 self._log.write(_describe(scope, endpoint, key) | {"status": status, "seconds": round(seconds, 4)}, bug)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send, headers: Headers, endpoint: Endpoint) -> None:
-        gate = self._gate
+        gate, app = self._gate, endpoint.app or self._app
         if endpoint.needed is None:
-            await self._app(scope, receive, send)
+            await app(scope, receive, send)
         elif endpoint.is_stream:
             with gate.streams:
-                await streams.Stream(scope, receive, send).run(self._app, partial(gate.reason_to_end, scope["auth"]))
+                await streams.Stream(scope, receive, send).run(app, partial(gate.reason_to_end, scope["auth"]))
         else:
             length = int(headers.get(b"content-length", 0))
             with gate.requests:
                 if length > LARGE_BODY_BYTES or b"transfer-encoding" in headers:
-                    await gate.with_large_body(self._app, scope, receive, send, endpoint, length)
+                    await gate.with_large_body(app, scope, receive, send, endpoint, length)
                 elif length and not endpoint.is_upload:
-                    await self._app(scope, await bodies.checked_json(receive, LARGE_BODY_BYTES), send)
+                    await app(scope, await bodies.checked_json(receive, LARGE_BODY_BYTES), send)
                 else:
-                    await self._app(scope, receive, send)
+                    await app(scope, receive, send)
 
 
 async def _refuse(scope: Scope, receive: Receive, send: Send, status: int, error: Exception) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
-from fastapi import FastAPI, Response
+from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
@@ -77,15 +77,6 @@ def problem_response(error: BaseException) -> Response:
     document = problem(error)
     headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(document["status"])
     return Response(json.dumps(document), document["status"], headers, MEDIA_TYPE)
-
-
-def install(app: FastAPI) -> None:
-    """Let every error rise to the guard, which answers and logs them all alike."""
-
-    async def rise(_: object, error: Exception) -> Response:
-        raise error
-
-    app.exception_handlers = {HTTPException: rise}
 
 
 def _place(location: Sequence[object]) -> str:

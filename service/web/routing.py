@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 
 from fastapi.routing import iter_route_contexts
 from starlette.routing import BaseRoute, Mount
+from starlette.types import ASGIApp
 
 from service.web.access import scope_needed
+from service.web.lean import LeanRoute
 from service.web.metrics import Tally
 
 _UPLOAD = re.compile(r"POST /v1/(datasets|datasets/\{\w+\}/rows|models/\{\w+\}/versions)")
@@ -21,6 +23,8 @@ class Endpoint:
     is_stream: bool = False
     # An upload is a file of any kind, which its route reads piece by piece. Every other body is JSON.
     is_upload: bool = False
+    # Serves the route, where the router is not needed.
+    app: ASGIApp | None = None
     tally: Tally = field(default_factory=Tally)
 
 
@@ -36,6 +40,8 @@ class Endpoints:
             methods = {"GET"} if isinstance(route.original_route, Mount) else route.methods or {"WEBSOCKET"}
             for method in methods | {"HEAD"} if "GET" in methods else methods:
                 endpoint = _endpoint(method, str(route.path_format))
+                if isinstance(route.original_route, LeanRoute):
+                    endpoint.app = route.original_route.serve
                 self.all.append(endpoint)
                 self._by_method.setdefault(method, []).append((route.path_regex, endpoint))
 
