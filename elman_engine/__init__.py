@@ -15,6 +15,7 @@ _EXPORTS = {
     "sequence.settings": ("SequenceSettings",),
     "settings": ("TrainingSettings",),
     "streaming": ("Calendar", "Column", "Model", "Panel", "States"),
+    "supervised": ("gradients", "predict"),
     "threads": ("set_threads",),
     "weights": ("load", "read_extra", "save"),
 }

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, ValidationInfo, field_validator
 
 from elman_engine.errors import InvalidInput
 from elman_engine.settings import Activation, HiddenSizes, OutputActivation, Precision
@@ -15,6 +16,7 @@ from elman_engine.weights import Arrays, take
 
 MAX_FEATURES = 16_384
 Array = NDArray[Any]
+_DTYPES = {"float32": np.dtype(np.float32), "float64": np.dtype(np.float64)}
 
 
 class Architecture(BaseModel):
@@ -30,6 +32,15 @@ class Architecture(BaseModel):
     hidden_bias: bool = True
     output_bias: bool = True
     dtype: Precision = "float32"
+    # The last outputs may form groups of these sizes, each with softmax and cross-entropy whatever the others have.
+    class_outputs: tuple[PositiveInt, ...] = ()
+
+    @field_validator("class_outputs")
+    @classmethod
+    def _fit_the_outputs(cls, sizes: tuple[int, ...], info: ValidationInfo) -> tuple[int, ...]:
+        if sum(sizes) > info.data.get("n_outputs", 0):
+            raise ValueError("the sizes should add up to n_outputs at most")
+        return sizes
 
     @cached_property
     def state_size(self) -> int:
@@ -40,7 +51,7 @@ class Architecture(BaseModel):
     def shapes(self) -> tuple[tuple[int, ...], ...]:
         """The parts of the flat vector: W_in, W_rec and b of each layer, then W_out and c."""
         sizes = (self.n_inputs, *self.hidden_sizes)
-        layers = [((below, size), (size, size), (size,)) for below, size in zip(sizes, sizes[1:], strict=False)]
+        layers = [((below, size), (size, size), (size,)) for below, size in pairwise(sizes)]
         return (*(shape for layer in layers for shape in layer), (sizes[-1], self.n_outputs), (self.n_outputs,))
 
     @cached_property
@@ -70,6 +81,11 @@ class Network:
     params: Array
     kind: ClassVar[str] = "network"
 
+    def __post_init__(self) -> None:
+        params, size, dtype = self.params, self.architecture.n_params, self.architecture.dtype
+        if params.shape != (size,) or params.dtype != _DTYPES[dtype] or not params.flags.c_contiguous:
+            raise InvalidInput(f"params must be a contiguous {dtype} vector of length {size}.")
+
     @property
     def dtype(self) -> np.dtype[Any]:
         return self.params.dtype
@@ -92,8 +108,6 @@ class Network:
 
     def with_params(self, params: Array) -> Self:
         """Return the same architecture over another flat vector, which is not copied."""
-        if params.shape != self.params.shape or params.dtype != self.dtype or not params.flags.c_contiguous:
-            raise InvalidInput(f"params must be a contiguous {self.dtype} vector of length {len(self.params)}.")
         return type(self)(self.architecture, params)
 
     def named(self) -> Arrays:
@@ -175,6 +189,7 @@ def init(
     output_bias: bool = True,
     dtype: DTypeLike = "float32",
     seed: int | np.random.Generator = 0,
+    class_outputs: Sequence[int] = (),
 ) -> Network:
     """Return a network whose weights are uniform within ±1/√(units of the hidden layer), as PyTorch's are."""
     architecture = _architecture(
@@ -186,6 +201,7 @@ def init(
         hidden_bias=hidden_bias,
         output_bias=output_bias,
         dtype=np.dtype(dtype).name,
+        class_outputs=class_outputs,
     )
     network = Network(architecture, np.zeros(architecture.n_params, architecture.dtype))
     rng = np.random.default_rng(seed)

@@ -1,22 +1,15 @@
-"""Matrix products in which a row's result never depends on the other rows."""
+"""The matrix product in which a row's result never depends on the other rows."""
 
-from elman_engine.kernels.compiling import kernel
-
-
-@kernel
-def matmul(a, b, out, add):  # type: ignore[no-untyped-def]
-    """out (+)= a @ b."""
-    for i in range(a.shape[0]):
-        row = out[i]
-        if not add:
-            row[:] = 0
-        for k in range(a.shape[1]):
-            factor, other = a[i, k], b[k]
-            for j in range(b.shape[1]):
-                row[j] += factor * other[j]
+from elman_engine.kernels import backward, matrices  # noqa: F401  (`link` needs every routine defined)
+from elman_engine.kernels.compiling import link
+from elman_engine.network import Array
 
 
-@kernel
-def matmul_t(a, b, out, add):  # type: ignore[no-untyped-def]
-    """out (+)= a @ b.T."""
-    matmul(a, b.T.copy(), out, add)
+def matmul(a: Array, b: Array, out: Array, add: bool) -> None:
+    """out = a @ b, or with `add` out += a @ b. `a` may have any strides, so a.T costs nothing."""
+    if a.shape != (len(out), len(b)) or b.shape[1:] != out.shape[1:] or not a.dtype == b.dtype == out.dtype:
+        raise ValueError(f"Cannot multiply {a.shape} {a.dtype} by {b.shape} {b.dtype} into {out.shape} {out.dtype}.")
+    if out.size and b.shape[1] > 1 and (out.strides[1] != out.itemsize or (b.size and b.strides[1] != b.itemsize)):
+        raise ValueError("The rows of b and out must be contiguous.")
+    link(out.dtype)
+    matrices.product(a, b, out, add)
