@@ -35,7 +35,7 @@ class Settings(BaseSettings):
     max_body_mb: int = Field(64, ge=1, description="The largest JSON body or WebSocket message.")
     max_upload_mb: int = Field(1024, ge=1, le=1024, description="The largest file: a dataset or a model.")
     max_requests: int = Field(4096, ge=1, description="Requests in progress at once, per API process.")
-    max_large_requests: int = Field(16, ge=1, description="Those of them with a body over 1 MB or of unstated size.")
+    max_large_requests: int = Field(16, ge=1, description="Those of them with a body over 1 MB.")
     max_streams: int = Field(4096, ge=1, description="Open SSE streams and WebSockets, per API process.")
     require_keys: bool = Field(False, description="Require API keys on loopback too. Other addresses always do.")
     allowed_hosts: str = Field(

@@ -7,6 +7,7 @@ import resource
 import signal
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -37,7 +38,8 @@ class Service:
         """Serve until SIGTERM or Ctrl-C."""
         with suppress(KeyboardInterrupt):
             while self.thread.is_alive():
-                signal.pause()
+                time.sleep(0.1)
+            raise Unavailable("The API stopped by itself. The log above says why.")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Run one training worker in this process."""
 
+import os
 import signal
 import socket
 from contextlib import closing
@@ -16,7 +17,9 @@ from service.settings import Settings
 
 
 def work(settings: Settings) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Until `run` takes the signals over, there is nothing to hand back.
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: os._exit(0))
     logs.configure(settings)
     with closing(Database(settings.database_url)) as database:
         migrate(database)

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -9,6 +10,7 @@ from starlette.types import Message, Receive
 
 from service.errors import InvalidData, TooLarge
 
+LARGE_BYTES = 2**20
 STALL_SECONDS = 60
 
 _SUSPECT_ESCAPE = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
@@ -37,39 +39,35 @@ def too_large(limit: int) -> TooLarge:
     return TooLarge(f"The body is larger than the limit of {limit >> 20} MB. Send it in several requests.")
 
 
-def bounded(receive: Receive, limit: int) -> Receive:
+def bounded(receive: Receive, limit: int, on_large: Callable[[], object]) -> Receive:
     """Pass a body on piece by piece, and give up on a sender that exceeds the limit or falls silent."""
-    left, complete = limit, False
+    size, complete = 0, False
 
     async def next_piece() -> Message:
-        nonlocal left, complete
-        try:
-            async with asyncio.timeout(None if complete else STALL_SECONDS):
-                message = await receive()
-        except TimeoutError:
-            raise HTTPException(408, f"No part of the body came for {STALL_SECONDS} s. Send it again.") from None
-        left -= len(message.get("body", b""))
+        nonlocal size, complete
+        message = await (receive() if complete else _unless_stalled(receive))
+        before, size = size, size + len(message.get("body", b""))
         complete = not message.get("more_body")
-        if left < 0:
+        if size > limit:
             raise too_large(limit)
+        if before <= LARGE_BYTES < size:
+            on_large()
         return message
 
     return next_piece
 
 
-async def checked_json(receive: Receive, limit: int) -> Receive:
+async def checked_json(receive: Receive) -> Receive:
     """Read and check a whole body, and return a channel that delivers it again."""
     message = await receive()
     if message.get("more_body"):
-        pieces, rest = [message["body"]], bounded(receive, limit)
+        pieces = [message["body"]]
         while message.get("more_body"):
-            message = await rest()
+            message = await _unless_stalled(receive)
             pieces.append(message.get("body", b""))
         message["body"] = b"".join(pieces)
     if message["type"] != "http.request":
         raise ClientDisconnect
-    if len(message["body"]) > limit:
-        raise too_large(limit)
     check_json_text(message["body"])
     waiting = [message]
 
@@ -77,3 +75,11 @@ async def checked_json(receive: Receive, limit: int) -> Receive:
         return waiting.pop() if waiting else await receive()
 
     return again
+
+
+async def _unless_stalled(receive: Receive) -> Message:
+    try:
+        async with asyncio.timeout(STALL_SECONDS):
+            return await receive()
+    except TimeoutError:
+        raise HTTPException(408, f"No part of the body came for {STALL_SECONDS} s. Send it again.") from None

@@ -1,9 +1,9 @@
 """The one middleware: origin, key, limits, errors, metrics and the log, at a few microseconds a request."""
 
 from collections.abc import Awaitable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from time import perf_counter
 from typing import Any
 
@@ -21,7 +21,6 @@ from service.web.origins import OriginCheck
 from service.web.request_log import RequestLog, assign_id
 from service.web.routing import Endpoint, Endpoints
 
-LARGE_BODY_BYTES = 2**20
 _NO_SNIFFING = (b"x-content-type-options", b"nosniff")
 _CLIENT_LEFT = 499
 
@@ -79,9 +78,13 @@ class Gate:
         limit = self._upload_limit if endpoint.is_upload else self._body_limit
         if length > limit:
             raise bodies.too_large(limit)
-        with self.large_bodies:
-            body = bodies.bounded(receive, limit) if endpoint.is_upload else await bodies.checked_json(receive, limit)
-            await app(scope, body, send)
+        with ExitStack() as held:
+            # A body of unstated size takes its slot once it proves to be large.
+            take_slot = cache(lambda: held.enter_context(self.large_bodies))
+            if length:
+                take_slot()
+            body = bodies.bounded(receive, limit, on_large=take_slot)
+            await app(scope, body if endpoint.is_upload else await bodies.checked_json(body), send)
 
     async def reason_to_end(self, key: Key | None) -> streams.Ending | None:
         if self.stopping:
@@ -141,10 +144,10 @@ class Guard:
         else:
             length = int(headers.get(b"content-length", 0))
             with gate.requests:
-                if length > LARGE_BODY_BYTES or b"transfer-encoding" in headers:
+                if length > bodies.LARGE_BYTES or b"transfer-encoding" in headers:
                     await gate.with_large_body(app, scope, receive, send, endpoint, length)
                 elif length and not endpoint.is_upload:
-                    await app(scope, await bodies.checked_json(receive, LARGE_BODY_BYTES), send)
+                    await app(scope, await bodies.checked_json(receive), send)
                 else:
                     await app(scope, receive, send)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, Metric, generate_latest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from service.db.failures import unavailable
 from service.db.migrate import is_current
@@ -21,12 +21,22 @@ _PROBE_SECONDS = 3
 router = APIRouter(tags=["health"])
 
 
+class Health(BaseModel):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"status": "ok"}]})
+
+    status: str
+
+
 class KeyHolder(BaseModel):
     name: str
     scope: str
 
 
 class Access(BaseModel):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"key_required": True, "key": {"name": "gateway", "scope": "ingest"}}]}
+    )
+
     key_required: bool
     key: KeyHolder | None = Field(description="Null if the request has no key, or one that is unknown or revoked.")
 
@@ -40,26 +50,34 @@ class _Collected:
 
 
 @router.get("/healthz")
-async def healthz() -> dict[str, str]:
+async def healthz() -> Health:
     """The process is alive. This asks nothing of the database."""
-    return {"status": "ok"}
+    return Health(status="ok")
 
 
 @router.get("/readyz")
-async def readyz(database: AppDatabase) -> dict[str, str]:
+async def readyz(request: Request, database: AppDatabase) -> Health:
     """The database answers, and has this release's schema."""
+    # Callers share one check, so that probes do not pile up on a database that hangs.
+    state = request.app.state
+    if not hasattr(state, "probe") or state.probe.done():
+        state.probe = asyncio.create_task(asyncio.to_thread(is_current, database))
     try:
-        current = await asyncio.wait_for(asyncio.to_thread(is_current, database), _PROBE_SECONDS)
+        current = await asyncio.wait_for(asyncio.shield(state.probe), _PROBE_SECONDS)
     except TimeoutError:
         raise unavailable("database_unreachable") from None
     except Conflict:
         current = False
     if not current:
         raise Unavailable("The database has another release's schema. `elman migrate` says more.", code="wrong_schema")
-    return {"status": "ok"}
+    return Health(status="ok")
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
+@router.get(
+    "/metrics",
+    response_class=PlainTextResponse,
+    responses={200: {"content": {"text/plain": {"example": "elman_workers 1.0\n"}}}},
+)
 async def prometheus_metrics(request: Request, database: AppDatabase) -> PlainTextResponse:
     """Metrics of this API process and of the database, in Prometheus's text format."""
     stored = await asyncio.to_thread(metrics.storage, database)

@@ -42,6 +42,11 @@ def _complete(document: dict[str, Any], components: dict[str, Any]) -> None:
     schemas["Problem"] = Problem.model_json_schema()
     for replaced in ("HTTPValidationError", "ValidationError"):
         schemas.pop(replaced, None)
+    for schema in schemas.values():
+        for example in schema.get("examples", ()):
+            # FastAPI drops every null from the document, also those that an example needs.
+            for name in schema.get("required", ()):
+                example.setdefault(name, None)
     for template, operations in document["paths"].items():
         for method, operation in operations.items():
             _describe(method.upper(), template, operation)

@@ -71,7 +71,7 @@ def test_every_route_needs_its_scope(keyed):
         assert status(keyed, method, path, {}) == status(keyed, method, path, bearer("wrong")) == 401, (method, path)
         for scope in SCOPES:
             answer = status(keyed, method, path, bearer(keyed.keys[scope]))
-            assert answer != 401 and answer < 500
+            assert answer != 401 and answer < 500, (method, path, scope)
             assert (answer == 403) == (SCOPES.index(scope) < SCOPES.index(needed)), (method, path, scope)
 
 

@@ -127,6 +127,7 @@ def test_a_full_disk_under_load_loses_nothing_and_heals(tmp_path):
             with pytest.raises(OSError, match="No space"):
                 (tmp_path / "filler").write_bytes(bytes(32 * 2**20))
             grows(feeder.errors.total, 20)
+            assert ok(server.api.get(f"/v1/jobs/{job['id']}"))["status"] == "running"
             refused = server.api.post("/v1/datasets?name=late", content=meters(100).to_csv(index=False))
             assert problem(refused) == (503, "disk_full")
             assert server.api.get("/v1/sessions/s/forecast").status_code == 200

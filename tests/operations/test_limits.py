@@ -63,6 +63,12 @@ def test_overload_is_a_429_that_passes(small, held, length):
     wait_for(lambda: post().status_code == 422)
 
 
+def test_a_body_of_unstated_size_counts_as_large_only_if_it_is(small):
+    with unfinished_request(small, 2 * MB):
+        assert problem(small.api.post("/v1/jobs", content=iter([b"{}"])))[0] == 422
+        assert problem(small.api.post("/v1/jobs", content=iter([b" " * MB, b"{}"])))[0] == 429
+
+
 def test_sockets_and_event_streams_share_one_limit(small):
     address = f"ws://127.0.0.1:{small.port}/v1/stream"
     with connect(address, proxy=None), connect(address, proxy=None) as second:
