@@ -271,7 +271,7 @@ def upgrade() -> None:
         sa.Column("opening_digest", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("entries", sa.BigInteger(), nullable=False),
-        sa.Column("phase", sa.BigInteger(), nullable=True),
+        sa.Column("phase", sa.BigInteger(), nullable=False),
         sa.Column("last_step", sa.BigInteger(), nullable=True),
         sa.Column("active_at", sa.Double(), nullable=False),
         sa.Column("scored", sa.BigInteger(), nullable=False),

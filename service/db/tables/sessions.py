@@ -38,7 +38,7 @@ sessions = sa.Table(
     created_column(),
     # The rest changes with every reading, so none of it is indexed.
     sa.Column("entries", sa.BigInteger, nullable=False, default=0),
-    sa.Column("phase", sa.BigInteger),
+    sa.Column("phase", sa.BigInteger, nullable=False),  # settled by the first reading
     sa.Column("last_step", sa.BigInteger),
     sa.Column("active_at", sa.Double, nullable=False),
     sa.Column("scored", sa.BigInteger, nullable=False, default=0),
