@@ -21,7 +21,9 @@ function align(layers) {
     placed.get(layer.ds).forEach((x, i) => (line[index.get(x)] = values[i]));
     return line;
   };
-  const lines = layers.map((layer) => (layer.low ? [layer.high, layer.low] : [layer.values]).map((v) => spread(layer, v)));
+  const lines = layers.map((layer) =>
+    (layer.low ? [layer.high, layer.low] : [layer.values]).map((v) => spread(layer, v)),
+  );
   return { xs, ds: xs.map((x) => labels.get(x)), lines };
 }
 
@@ -76,7 +78,10 @@ class Chart extends HTMLElement {
     const same = layers.length === this.#layers.length && layers.every((l, i) => l.label === this.#layers[i].label);
     const was = typeof this.#data?.ds[0];
     [this.#layers, this.#data] = [layers, align(layers)];
-    fill(this.#legend, layers.map((layer) => h("li", {}, swatch(layer), layer.label)));
+    fill(
+      this.#legend,
+      layers.map((layer) => h("li", {}, swatch(layer), layer.label)),
+    );
     if (this.#plot && same && was === typeof this.#data.ds[0]) {
       this.#plot.setData(this.#columns(), !this.#zoomed);
       if (this.#zoomed) this.#plot.redraw();
@@ -102,7 +107,8 @@ class Chart extends HTMLElement {
     const isTime = typeof this.#data.ds[0] === "string";
     const [series, bands] = [[{}], []];
     for (const layer of this.#layers) {
-      if (layer.low) bands.push({ series: [series.length, series.length + 1], fill: () => color(layer.color) + BAND_ALPHA });
+      if (layer.low)
+        bands.push({ series: [series.length, series.length + 1], fill: () => color(layer.color) + BAND_ALPHA });
       series.push(...seriesOf(layer));
     }
     const options = {
@@ -142,7 +148,10 @@ class Chart extends HTMLElement {
     if (left < 0 || (this.#data.ds[idx] ?? null) === null) return void fill(this.#readout);
     const rows = this.#layers.map((layer, i) => {
       const found = this.#data.lines[i].map((line) => line[idx] ?? null).reverse();
-      return found[0] !== null && h("p", {}, swatch(layer), h("span", {}, layer.label), h("b", {}, found.map(number).join(" to ")));
+      return (
+        found[0] !== null &&
+        h("p", {}, swatch(layer), h("span", {}, layer.label), h("b", {}, found.map(number).join(" to ")))
+      );
     });
     fill(this.#readout, h("strong", {}, `${this.options.xLabel ?? ""} ${time(this.#data.ds[idx])}`), rows);
     const [x, width] = [left + plot.over.offsetLeft, this.#readout.offsetWidth];
@@ -166,21 +175,30 @@ customElements.define("elman-chart", Chart);
 /** Options: `xLabel`, `log`, `tall`, and `onZoom(start, end)`, which takes over zooming and gets nothing to undo it. */
 export function chart(label, options = {}) {
   const described = `${label}. The arrow keys read its values.`;
-  const element = h("elman-chart", { class: options.tall && "tall", tabindex: 0, role: "figure", "aria-label": described });
+  const element = h("elman-chart", {
+    class: options.tall && "tall",
+    tabindex: 0,
+    role: "figure",
+    "aria-label": described,
+  });
   return Object.assign(element, { options });
 }
 
 /** The layers of a forecast table: each band that it has, widest first, and its middle. */
 export function fan(forecast) {
-  const levels = Object.keys(forecast).filter((name) => name.startsWith("lo-")).map((name) => name.slice(3));
+  const levels = Object.keys(forecast)
+    .filter((name) => name.startsWith("lo-"))
+    .map((name) => name.slice(3));
   const { ds } = forecast;
-  const bands = levels.sort((a, b) => b - a).map((level, i) => ({
-    label: `${level}% band`,
-    color: "accent",
-    shade: 0.2 + 0.15 * i,
-    ds,
-    low: forecast[`lo-${level}`],
-    high: forecast[`hi-${level}`],
-  }));
+  const bands = levels
+    .sort((a, b) => b - a)
+    .map((level, i) => ({
+      label: `${level}% band`,
+      color: "accent",
+      shade: 0.2 + 0.15 * i,
+      ds,
+      low: forecast[`lo-${level}`],
+      high: forecast[`hi-${level}`],
+    }));
   return [{ label: "Forecast", color: "accent", width: 2, ds, values: forecast.yhat }, ...bands];
 }

@@ -45,7 +45,9 @@ function arrange(trace) {
   };
   deepen(root, 0);
   place(root, 0);
-  return [...nodes.values()].map((node) => Object.assign(node, { x: MARGIN + node.column * CELL.width, y: MARGIN + node.row * CELL.height }));
+  return [...nodes.values()].map((node) =>
+    Object.assign(node, { x: MARGIN + node.column * CELL.width, y: MARGIN + node.row * CELL.height }),
+  );
 }
 
 function edge(parent, child, largest) {
@@ -67,18 +69,33 @@ export function gradientTree(trace) {
   const stacked = nodes.some((node) => node.layer > 0);
   const when = (node) => (node.step === trace.step ? "t" : `t−${trace.step - node.step}`);
   const layer = (node) => (stacked && node.layer !== null ? String(node.layer + 1) : "");
-  const label = (node) => (isWeight(node) ? `${node.name}${layer(node)}` : `${node.name}${layer(node)} [${when(node)}]`);
+  const label = (node) =>
+    isWeight(node) ? `${node.name}${layer(node)}` : `${node.name}${layer(node)} [${when(node)}]`;
   const details = h("div", { class: "notice info", role: "status" });
 
   const boxes = nodes.map((node) => {
     const choose = () => {
       boxes.forEach((other) => (other.ariaCurrent = other === box ? "true" : null));
       const meaning = `${MEANINGS[node.name] ?? node.name}, at step ${when(node)}`;
-      fill(details, facts([[label(node), meaning], ["Value", numbers(node.value)], ["Gradient", numbers(node.gradient)]]));
+      fill(
+        details,
+        facts([
+          [label(node), meaning],
+          ["Value", numbers(node.value)],
+          ["Gradient", numbers(node.gradient)],
+        ]),
+      );
     };
     const box = svg(
       "g",
-      { transform: `translate(${node.x} ${node.y})`, class: isWeight(node) && "weight", tabindex: 0, role: "button", onfocus: choose, onclick: choose },
+      {
+        transform: `translate(${node.x} ${node.y})`,
+        class: isWeight(node) && "weight",
+        tabindex: 0,
+        role: "button",
+        onfocus: choose,
+        onclick: choose,
+      },
       svg("rect", { ...BOX, rx: 8 }),
       svg("text", { x: BOX.width / 2, y: 17 }, label(node)),
       svg("text", { x: BOX.width / 2, y: 32 }, number(node.norm)),
@@ -91,5 +108,10 @@ export function gradientTree(trace) {
   const largest = Math.max(...nodes.slice(1).map((node) => node.norm));
   const size = { width: extent("x") + BOX.width + MARGIN, height: extent("y") + BOX.height + MARGIN };
   const edges = nodes.flatMap((node) => node.children.map((child) => edge(node, child, largest)));
-  return h("div", { class: "stack" }, h("div", { class: "tree" }, svg("svg", { ...size, role: "group", "aria-label": "Gradient tree" }, edges, boxes)), details);
+  return h(
+    "div",
+    { class: "stack" },
+    h("div", { class: "tree" }, svg("svg", { ...size, role: "group", "aria-label": "Gradient tree" }, edges, boxes)),
+    details,
+  );
 }

@@ -25,8 +25,13 @@ async function* events(response) {
  * start, after `on.broken()`. A refusal that waiting cannot cure goes to `on.refused(problem)`.
  */
 export async function follow(target, { query, on, done = () => false }) {
-  const signal = pageSignal();
-  while (!signal.aborted) {
+  const page = pageSignal();
+  while (!page.aborted) {
+    // A browser allows six connections to a host, so a hidden tab gives its own up.
+    if (document.hidden) await new Promise((resolve) => addEventListener("visibilitychange", resolve, { once: true }));
+    const hiding = new AbortController();
+    const signal = AbortSignal.any([page, hiding.signal]);
+    addEventListener("visibilitychange", () => hiding.abort(), { signal });
     try {
       for await (const [name, data] of events(await request("GET", target, { query, signal }))) {
         if (name === "problem") throw new Problem(data);
@@ -35,7 +40,9 @@ export async function follow(target, { query, on, done = () => false }) {
     } catch (error) {
       if (error.status >= 400 && error.status < 500 && error.status !== 429) return on.refused(error);
     }
-    if (done() || signal.aborted) return;
+    if (signal.aborted) continue;
+    hiding.abort();
+    if (done()) return;
     on.broken();
     await pause(RETRY_SECONDS);
   }

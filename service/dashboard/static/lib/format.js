@@ -5,7 +5,25 @@ export const NOTHING = "–";
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const significant = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
 const relative = new Intl.RelativeTimeFormat("en");
-const UNITS = [["day", 86_400], ["hour", 3600], ["minute", 60]];
+const PERIODS = {
+  s: "second",
+  min: "minute",
+  h: "hour",
+  D: "day",
+  B: "business day",
+  W: "week",
+  MS: "month",
+  ME: "month",
+  QS: "quarter",
+  QE: "quarter",
+  YS: "year",
+  YE: "year",
+};
+const UNITS = [
+  ["day", 86_400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 
 export function number(value) {
   if (typeof value !== "number") return value ?? NOTHING;
@@ -23,7 +41,18 @@ export const count = (n, one, many = `${one}s`) => `${whole.format(n)} ${n === 1
 
 /** A `ds` as the data has it, never moved to the browser's zone. */
 export const time = (ds) =>
-  String(ds ?? NOTHING).replace(/T00:00:00$/, "").replace(/T(\d\d:\d\d)(:00(?!\.))?/, " $1").replace(/(?<=:\d\d)(?=[+-])/, " ");
+  String(ds ?? NOTHING)
+    .replace(/T00:00:00$/, "")
+    .replace(/T(\d\d:\d\d)(:00(?!\.))?/, " $1")
+    .replace(/(?<=:\d\d)(?=[+-])/, " ");
+
+/** The length of `steps` steps of a pandas frequency, in words where there are some. */
+export function span(freq, steps = 1) {
+  const [, size, unit] = /^(\d*)([a-zA-Z]+)/.exec(freq ?? "") ?? [];
+  return PERIODS[unit]
+    ? count(steps * (size || 1), PERIODS[unit])
+    : `${count(steps, "step")}${freq ? ` of ${freq}` : ""}`;
+}
 
 export function ago(moment) {
   if (!moment) return NOTHING;

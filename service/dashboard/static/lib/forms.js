@@ -22,7 +22,8 @@ export const grid = (...children) => h("div", { class: "fields" }, children);
 /** Each option is a value or a pair of a value and its label. */
 export function select(options, chosen, attributes = {}) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
-  const option = ([value, label]) => h("option", { value: String(value), selected: String(value) === String(chosen) }, label);
+  const option = ([value, label]) =>
+    h("option", { value: String(value), selected: String(value) === String(chosen) }, label);
   return h("select", attributes, pairs.map(option));
 }
 
@@ -37,7 +38,11 @@ export function ticks(label, names, help) {
     "fieldset",
     { class: "field" },
     h("legend", {}, label),
-    h("div", { class: "ticks" }, boxes.map((box) => h("label", {}, box, box.value))),
+    h(
+      "div",
+      { class: "ticks" },
+      boxes.map((box) => h("label", {}, box, box.value)),
+    ),
     help && h("small", {}, prose(help)),
   );
   return Object.assign(element, { read: () => boxes.filter((box) => box.checked).map((box) => box.value) });
@@ -78,7 +83,11 @@ export function formDialog(title, { submit, ...options }, ...children) {
 /** A button that calls the API at once. */
 export function action(label, task, kind) {
   const explain = (error) => {
-    const box = dialog("That did not work", notice("bad", error.message), plainButton("Close", () => box.close()));
+    const box = dialog(
+      "That did not work",
+      notice("bad", error.message),
+      plainButton("Close", () => box.close()),
+    );
   };
   const button = plainButton(label, () => busy(button, task, explain), kind);
   return button;

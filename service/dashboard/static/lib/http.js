@@ -19,6 +19,9 @@ export async function send(url, options) {
   }
   if (response.ok) return response;
   // A proxy's error page is no problem document.
-  const fallback = { status: response.status, detail: `The server answered ${response.status} ${response.statusText}.` };
+  const fallback = {
+    status: response.status,
+    detail: `The server answered ${response.status} ${response.statusText}.`,
+  };
   throw new Problem({ ...fallback, ...(await response.json().catch(() => null)) });
 }

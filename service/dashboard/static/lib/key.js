@@ -57,7 +57,11 @@ function ask() {
     };
     const box = dialog(
       "Enter an API key",
-      h("p", {}, prose("This service needs a key. Make one on the server with `elman keys create`.")),
+      h(
+        "p",
+        {},
+        prose("This service needs a key. Make one on the server with `elman keys create NAME --scope admin`."),
+      ),
       form({ label: "Continue", submit }, field("API key", input, "It is kept until you close this tab.")),
     );
     box.addEventListener("close", () => reject(new Problem({ status: 401, detail: "This page needs an API key." })));

@@ -2,7 +2,7 @@
 
 import { fill, h } from "./dom.js";
 import { ago, setting } from "./format.js";
-import { address } from "./navigation.js";
+import { address, currentAddress } from "./navigation.js";
 
 /** A message of the API's, with its `quoted` words set as code. */
 export const prose = (text) => text.split(/`([^`]*)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
@@ -46,9 +46,14 @@ export const stat = (label, value, note, tone = "") =>
 
 /** Names beside values, from a list of pairs. */
 export const facts = (pairs) =>
-  h("dl", { class: "facts" }, pairs.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+  h(
+    "dl",
+    { class: "facts" },
+    pairs.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))),
+  );
 
-export const settingsList = (settings) => facts(Object.entries(settings).map(([name, value]) => [name, setting(value)]));
+export const settingsList = (settings) =>
+  facts(Object.entries(settings).map(([name, value]) => [name, setting(value)]));
 
 export const fold = (summary, ...children) => h("details", {}, h("summary", {}, summary), children);
 
@@ -62,8 +67,12 @@ export const empty = (title, text, action) =>
 
 export function failure(error, retry) {
   const title = { 0: "The service is out of reach", 404: "Not found", 410: "Expired" }[error.status];
-  const again = retry && h("button", { type: "button", onclick: retry }, "Try again");
-  return h("div", { role: "alert" }, empty(title ?? "That did not work", error.message, again));
+  const { section, name } = currentAddress();
+  const gone = name && [404, 410].includes(error.status);
+  const next = gone
+    ? linkButton(`See all ${section}`, address(section), "")
+    : retry && h("button", { type: "button", onclick: retry }, "Try again");
+  return h("div", { role: "alert" }, empty(title ?? "That did not work", error.message, next));
 }
 
 /**

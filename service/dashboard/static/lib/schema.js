@@ -20,9 +20,12 @@ export async function querySchemas(route, method) {
 }
 
 const variants = (schema) =>
-  schema.$ref ? variants(reference.components.schemas[schema.$ref.split("/").pop()]) : (schema.anyOf?.flatMap(variants) ?? [schema]);
+  schema.$ref
+    ? variants(reference.components.schemas[schema.$ref.split("/").pop()])
+    : (schema.anyOf?.flatMap(variants) ?? [schema]);
 
-const choicesOf = (variant) => variant.enum ?? (variant.const ? [variant.const] : variant.type === "boolean" ? [true, false] : null);
+const choicesOf = (variant) =>
+  variant.enum ?? (variant.const ? [variant.const] : variant.type === "boolean" ? [true, false] : null);
 
 /** What is no JSON goes as text, for the API to judge. */
 export function parsed(text) {
@@ -48,7 +51,15 @@ function control(schema, offered) {
     return [h("textarea", { rows: 1, placeholder: "one on each line" }), (text) => text.split("\n").filter(Boolean)];
   }
   const input = h("input", { placeholder, autocomplete: "off", autocapitalize: "off", spellcheck: "false" });
-  if (type === "array") return [input, (text) => text.split(/[\s,]+/).filter(Boolean).map(parsed)];
+  if (type === "array")
+    return [
+      input,
+      (text) =>
+        text
+          .split(/[\s,]+/)
+          .filter(Boolean)
+          .map(parsed),
+    ];
   return [input, type === "string" ? String : parsed];
 }
 

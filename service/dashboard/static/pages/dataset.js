@@ -1,7 +1,7 @@
 import { chart } from "../charts/chart.js";
 import { call, download, get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { count, number, setting, time } from "../lib/format.js";
+import { count, number, setting, span, time } from "../lib/format.js";
 import { action, chooser, destructive, plainButton } from "../lib/forms.js";
 import { address, go, remember } from "../lib/navigation.js";
 import { card, columns, empty, facts, heading, later, linkButton, notice, stat, stats } from "../lib/parts.js";
@@ -17,7 +17,12 @@ export async function datasetPage({ name, query }) {
   const plot = first.total ? seriesCard(at, dataset, query.series ?? first.items[0].unique_id) : null;
   const remove = () => call("DELETE", at).then(() => go(address("datasets")));
   const actions = [
-    destructive("Delete", `Delete ${name}?`, "Its rows are deleted for good. Models that were trained on it stay.", remove),
+    destructive(
+      "Delete",
+      `Delete ${name}?`,
+      "Its rows are deleted for good. Models that were trained on it stay.",
+      remove,
+    ),
     action("Download CSV", () => download(`${name}.csv`, "GET", `${at}/rows`, { query: { format: "csv" } })),
     linkButton("Train a model", address("train", null, { dataset: name })),
   ];
@@ -26,7 +31,11 @@ export async function datasetPage({ name, query }) {
     stats(
       stat("Series", number(dataset.n_series)),
       stat("Rows", number(dataset.rows), count(dataset.report.gaps, "gap")),
-      stat("Step", dataset.freq ?? "in order", dataset.freq ? (dataset.timezone ?? "No time zone") : "No time column"),
+      stat(
+        "Step",
+        dataset.freq ? span(dataset.freq) : "in order",
+        dataset.freq ? (dataset.timezone ?? "No time zone") : "No time column",
+      ),
       stat("Value columns", number(dataset.columns.length), setting(dataset.columns.slice(0, 3))),
     ),
     plot ?? card({}, empty("It has no series", "Append rows through the API, or delete it.")),
@@ -52,7 +61,10 @@ function seriesCard(at, dataset, id) {
     const part = isLabel(column) ? { last: LABEL_ROWS } : { points: POINTS, start, end };
     const rows = await get(`${at}/rows`, { unique_id: id, column, ...part });
     if (!isLabel(column)) return plot.show([{ label: column, color: "accent", ds: rows.ds, values: rows[column] }]);
-    const labels = [{ label: "ds", cell: (i) => time(rows.ds[i]) }, { label: column, cell: (i) => setting(rows[column][i]) }];
+    const labels = [
+      { label: "ds", cell: (i) => time(rows.ds[i]) },
+      { label: column, cell: (i) => setting(rows[column][i]) },
+    ];
     return table(labels, [...rows.ds.keys()]);
   });
   const pickColumn = (chosen) => {
@@ -84,7 +96,11 @@ function seriesList(at, choose) {
 
 function note({ level, message, lines, unique_ids }) {
   const places = [lines.length && `Lines ${lines.join(", ")}`, unique_ids.length && `Series ${unique_ids.join(", ")}`];
-  return notice(level === "warning" ? "warn" : "info", message, places.filter(Boolean).map((text) => h("small", {}, text)));
+  return notice(
+    level === "warning" ? "warn" : "info",
+    message,
+    places.filter(Boolean).map((text) => h("small", {}, text)),
+  );
 }
 
 function reportCard(dataset) {
@@ -98,7 +114,12 @@ function reportCard(dataset) {
     ["Missing values", number(Object.values(report.missing).reduce((a, b) => a + b, 0))],
   ];
   const notes = [...report.notes].sort((a, b) => (b.level === "warning") - (a.level === "warning"));
-  const body = h("div", { class: "stack" }, notes.map(note), facts(found.map(([name, value]) => [name, setting(value)])));
+  const body = h(
+    "div",
+    { class: "stack" },
+    notes.map(note),
+    facts(found.map(([name, value]) => [name, setting(value)])),
+  );
   const again = () => {
     button.remove();
     fill(body, notes.map(note), readAgain(dataset)).querySelector("input").focus();

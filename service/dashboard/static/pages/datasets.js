@@ -1,5 +1,5 @@
 import { h } from "../lib/dom.js";
-import { number, time } from "../lib/format.js";
+import { number, span, time } from "../lib/format.js";
 import { card, heading, link, moment } from "../lib/parts.js";
 import { pagedTable } from "../lib/table.js";
 import { dropZone } from "./upload.js";
@@ -8,7 +8,7 @@ const COLUMNS = [
   { label: "Dataset", cell: (row) => link("datasets", row.name) },
   { label: "Series", number: true, cell: (row) => number(row.n_series) },
   { label: "Rows", number: true, cell: (row) => number(row.rows) },
-  { label: "Step", minor: true, cell: (row) => row.freq ?? "in order" },
+  { label: "Step", minor: true, cell: (row) => (row.freq ? span(row.freq) : "in order") },
   { label: "From", minor: true, cell: (row) => time(row.start) },
   { label: "To", minor: true, cell: (row) => time(row.end) },
   { label: "Updated", minor: true, cell: (row) => moment(row.created_at) },

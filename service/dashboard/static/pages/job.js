@@ -5,7 +5,19 @@ import { follow } from "../lib/events.js";
 import { duration, number, ratio, setting } from "../lib/format.js";
 import { action, destructive } from "../lib/forms.js";
 import { address, go } from "../lib/navigation.js";
-import { badge, card, empty, failure, fold, heading, link, linkButton, notice, settingsList, warnings } from "../lib/parts.js";
+import {
+  badge,
+  card,
+  empty,
+  failure,
+  fold,
+  heading,
+  link,
+  linkButton,
+  notice,
+  settingsList,
+  warnings,
+} from "../lib/parts.js";
 import { pagedTable } from "../lib/table.js";
 import { statusBadge } from "./jobs.js";
 import { heldOutStats } from "./scores.js";
@@ -17,6 +29,8 @@ const TRIAL_COLUMNS = [
   { label: "Held-out error", number: true, cell: (trial) => ratio(trial.score) },
 ];
 
+const PHASES_SHOWN = 12;
+
 const finished = (job) => Boolean(job.finished_at);
 
 export async function jobPage({ name }) {
@@ -24,7 +38,12 @@ export async function jobPage({ name }) {
   let job = await get(at);
   const [top, state, loss] = [h("div"), h("div", { class: "stack wide" }), lossCard()];
   const settings = h("div");
-  const trials = job.settings.search && pagedTable(`${at}/trials`, { columns: TRIAL_COLUMNS, nothing: empty("No trials yet", "They appear as workers take them.") });
+  const trials =
+    job.settings.search &&
+    pagedTable(`${at}/trials`, {
+      columns: TRIAL_COLUMNS,
+      nothing: empty("No trials yet", "They appear as workers take them."),
+    });
 
   function show(latest) {
     // The buttons are rebuilt only with the status, so that they keep the focus.
@@ -44,31 +63,58 @@ export async function jobPage({ name }) {
     on: {
       job: show,
       metrics: loss.add,
-      broken: () => fill(state, notice("warn", "The connection was lost. Training goes on, and this page will catch up.")),
+      broken: () =>
+        fill(state, notice("warn", "The connection was lost. Training goes on, and this page will catch up.")),
       refused: (problem) => fill(state, failure(problem)),
     },
   });
-  return [top, state, loss, trials && card({ title: "Trials", about: "Best first." }, trials), card({}, fold("Settings", settings))];
+  return [
+    top,
+    state,
+    loss,
+    trials && card({ title: "Trials", about: "Best first." }, trials),
+    card({}, fold("Settings", settings)),
+  ];
 }
 
 function jobHeading(at, job) {
   const remove = () => call("DELETE", at).then(() => go(address("jobs")));
   const actions = finished(job)
     ? [
-        destructive("Delete", `Delete job ${job.id}?`, "Its record and loss curve are deleted. Its version stays.", remove),
+        destructive(
+          "Delete",
+          `Delete job ${job.id}?`,
+          "Its record and loss curve are deleted. Its version stays.",
+          remove,
+        ),
         job.version
           ? linkButton("View the model", address("models", job.model, { version: job.version }))
-          : linkButton("Train again", address("train", null, { dataset: job.dataset, model: job.model, task: job.task })),
+          : linkButton(
+              "Train again",
+              address("train", null, { dataset: job.dataset, model: job.model, task: job.task }),
+            ),
       ]
     : action("Cancel the job", () => call("POST", `${at}/cancel`));
-  const about = [`${job.model} on `, link("datasets", job.dataset), finished(job) && job.started_at && ` · ${duration(job.started_at, job.finished_at)}`];
-  return heading({ title: `Job ${job.id}`, badges: [statusBadge(job), job.champion && badge("champion", "accent")], about, actions });
+  const about = [
+    `${job.model} on `,
+    link("datasets", job.dataset),
+    finished(job) && job.started_at && ` · ${duration(job.started_at, job.finished_at)}`,
+  ];
+  return heading({
+    title: `Job ${job.id}`,
+    badges: [statusBadge(job), job.champion && badge("champion", "accent")],
+    about,
+    actions,
+  });
 }
 
 function progress({ status, progress, started_at }) {
-  if (status === "queued") return notice("info", "Waiting for a worker. If none is running, start one with `elman worker`.");
+  if (status === "queued")
+    return notice("info", "Waiting for a worker. If none is running, start one with `elman worker`.");
   const { step, max_steps, phase } = progress;
-  const text = step ? [phase, `${number(step)} of at most ${number(max_steps)}`].filter(Boolean).join(" · ") : "Preparing";
+  const text = step
+    ? [phase, `${number(step)} of at most ${number(max_steps)}`].filter(Boolean).join(" · ")
+    : "Preparing";
   return card(
     {},
     h("div", { class: "between" }, h("span", {}, text), h("span", {}, duration(started_at))),
@@ -81,13 +127,17 @@ function outcome(job) {
     job.error && notice("bad", job.error),
     job.metrics && heldOutStats(job.task, job.metrics),
     warnings(job.warnings),
-    job.promotion && notice("info", `Version ${job.version} ${job.promotion.promoted ? "became" : "did not become"} the champion. ${job.promotion.reason}`),
+    job.promotion &&
+      notice(
+        "info",
+        `Version ${job.version} ${job.promotion.promoted ? "became" : "did not become"} the champion. ${job.promotion.reason}`,
+      ),
     job.unused_columns.length > 0 && notice("info", `Columns left unused: ${setting(job.unused_columns)}.`),
   ];
 }
 
 function lossCard() {
-  const byStep = new Map();
+  const [byStep, about] = [new Map(), h("span")];
   const plot = chart("Loss by step", { tall: true, xLabel: "Step" });
   const body = h("div", {}, empty("No steps yet", "The loss is drawn here as training runs."));
 
@@ -96,10 +146,16 @@ function lossCard() {
     const rows = [...byStep.values()];
     const ds = [...byStep.keys()];
     if (!plot.isConnected) fill(body, plot);
-    plot.show([
-      { label: "Training", color: "accent", ds, values: rows.map((row) => row.loss) },
-      { label: "Held out", color: "second", width: 2, ds, values: rows.map((row) => row.validation_loss ?? undefined) },
-    ]);
+    const heldOut = rows.map((row) => row.validation_loss ?? undefined);
+    const layers = [{ label: "Training", color: "accent", ds, values: rows.map((row) => row.loss) }];
+    if (heldOut.some(Number.isFinite))
+      layers.push({ label: "Held out", color: "second", width: 2, ds, values: heldOut });
+    plot.show(layers);
+    const starts = rows.filter((row, i) => row.phase !== rows[i - 1]?.phase).slice(0, PHASES_SHOWN);
+    fill(
+      about,
+      starts.length > 1 && `Phases: ${starts.map((row) => `${row.phase} from step ${number(row.step)}`).join(", ")}.`,
+    );
   }
-  return Object.assign(card({ title: "Loss" }, body), { add });
+  return Object.assign(card({ title: "Loss", about }, body), { add });
 }

@@ -12,7 +12,11 @@ export const statusBadge = ({ status }) => badge(status, TONES[status]);
 const COLUMNS = [
   { label: "Job", cell: (job) => h("a", { href: address("jobs", job.id) }, `Job ${job.id}`) },
   { label: "Status", cell: statusBadge },
-  { label: "Model", cell: (job) => (job.version ? [link("models", job.model, { version: job.version }), ` v${job.version}`] : job.model) },
+  {
+    label: "Model",
+    cell: (job) =>
+      job.version ? [link("models", job.model, { version: job.version }), ` v${job.version}`] : job.model,
+  },
   { label: "Dataset", minor: true, cell: (job) => job.dataset },
   { label: "Held-out error", number: true, minor: true, cell: (job) => ratio(headlineError(job.metrics)) },
   { label: "Took", number: true, minor: true, cell: (job) => duration(job.started_at, job.finished_at) },
@@ -22,7 +26,11 @@ const COLUMNS = [
 export function jobsPage() {
   const nothing = empty("No jobs yet", "A job trains a model on a dataset. Choose “Train a model” to start one.");
   return [
-    heading({ title: "Jobs", about: "Training runs, newest first.", actions: linkButton("Train a model", address("train")) }),
+    heading({
+      title: "Jobs",
+      about: "Training runs, newest first.",
+      actions: linkButton("Train a model", address("train")),
+    }),
     card({}, pagedTable("jobs", { columns: COLUMNS, nothing, refreshSeconds: 2 })),
   ];
 }

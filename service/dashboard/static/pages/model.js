@@ -1,6 +1,6 @@
 import { call, download, get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, setting, time } from "../lib/format.js";
+import { count, setting, span, time } from "../lib/format.js";
 import { action, destructive, plainButton } from "../lib/forms.js";
 import { address, go } from "../lib/navigation.js";
 import { badge, empty, heading, linkButton } from "../lib/parts.js";
@@ -24,28 +24,39 @@ export async function modelPage({ name, query }) {
   const deletion = destructive("Delete", `Delete ${name}?`, "All its versions are deleted for good.", remove);
   if (!model.latest) {
     const train = linkButton("Train a version", address("train", null, { model: name }));
-    return [heading({ title: name, actions: deletion }), empty("It has no version", "Train one to use this model.", train)];
+    return [
+      heading({ title: name, actions: deletion }),
+      empty("It has no version", "Train one to use this model.", train),
+    ];
   }
   const version = await get(path`models/${name}/versions/${query.version ?? model.champion ?? model.latest}`);
   const chosen = TABS.has(query.tab) ? query.tab : "accuracy";
   const tab = ([key, [label]]) =>
-    h("a", { href: address("models", name, { version: query.version, tab: key }), "aria-current": key === chosen && "page" }, label);
+    h(
+      "a",
+      { href: address("models", name, { version: query.version, tab: key }), "aria-current": key === chosen && "page" },
+      label,
+    );
   return [
     heading({
       title: name,
       badges: [badge(`v${version.version}`), version.aliases.map((alias) => badge(alias, "accent"))],
       about: `${purpose(version)} Trained through ${time(version.trained_through)}.`,
-      actions: [deletion, forecastDownload(version), plainButton("Open sessions", () => openSessions([name]), "primary")],
+      actions: [
+        deletion,
+        forecastDownload(version),
+        plainButton("Open sessions", () => openSessions([name]), "primary"),
+      ],
     }),
     h("nav", { class: "tabs", "aria-label": "Model" }, [...TABS].map(tab)),
-    TABS.get(chosen)[1]({ model, version, at: path`models/${name}/versions/${version.version}` }),
+    await TABS.get(chosen)[1]({ model, version, at: path`models/${name}/versions/${version.version}` }),
   ];
 }
 
 function purpose({ task, h: horizon, freq, columns, outputs }) {
   const some = (names) => (names.length > 4 ? count(names.length, "column") : setting(names));
   if (task === "sequence") return `Maps ${some(columns)} to ${some(outputs)}.`;
-  return `Forecasts ${some(outputs)} for ${count(horizon, "step")}${freq ? ` of ${freq}` : ""}.`;
+  return `Forecasts ${some(outputs)} up to ${span(freq, horizon)} ahead.`;
 }
 
 function forecastDownload({ task, model, version, lineage }) {

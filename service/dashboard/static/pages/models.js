@@ -14,7 +14,11 @@ const COLUMNS = [
 export function modelsPage() {
   const nothing = empty("No models yet", "Choose “Train a model”. It appears here when its job has finished.");
   return [
-    heading({ title: "Models", about: "Each has numbered versions, and one of them is its champion.", actions: linkButton("Train a model", address("train")) }),
+    heading({
+      title: "Models",
+      about: "Each has numbered versions, and one of them is its champion.",
+      actions: linkButton("Train a model", address("train")),
+    }),
     card({}, pagedTable("models", { columns: COLUMNS, nothing, refreshSeconds: 5 })),
   ];
 }

@@ -18,16 +18,23 @@ export function openSessions(models) {
     const { results, opened, errors } = await call("POST", "sessions", { json });
     if (errors) {
       const { error } = results.find((result) => result.error);
-      throw new Problem({ ...error, detail: `${count(opened, "session")} opened, and ${errors} did not. ${error.detail}` });
+      throw new Problem({
+        ...error,
+        detail: `${count(opened, "session")} opened, and ${errors} did not. ${error.detail}`,
+      });
     }
-    go(results.length === 1 ? address("sessions", results[0].session) : address("sessions", null, { model: model.value }));
+    go(
+      results.length === 1
+        ? address("sessions", results[0].session)
+        : address("sessions", null, { model: model.value }),
+    );
   }
 
   formDialog(
-    "Open sessions",
+    models.length > 1 ? "Open sessions" : `Open sessions on ${models[0]}`,
     { label: "Open", submit },
     h("p", {}, "Each session continues one series of the training data, and follows the model's champion."),
-    field("Model", model),
+    models.length > 1 && field("Model", model),
     field("Series", series, "One id on each line."),
     field("Prefix", prefix, "A session is named this, then its series' id."),
   );

@@ -16,11 +16,16 @@ export function readingCard(at, session) {
   let isLabel = () => false;
 
   async function submit() {
-    const given = [...inputs].filter(([, input]) => input.value).map(([name, { value }]) => [name, isLabel(name) ? value : parsed(value)]);
+    const given = [...inputs]
+      .filter(([, input]) => input.value)
+      .map(([name, { value }]) => [name, isLabel(name) ? value : parsed(value)]);
     if (ds.value) given.push(["ds", session.freq ? ds.value : parsed(ds.value)]);
     fill(answer);
     const query = { on_conflict: replace.checked ? "replace" : null };
-    const reply = await call("POST", `${at}/observations`, { query, json: { observations: [Object.fromEntries(given)] } });
+    const reply = await call("POST", `${at}/observations`, {
+      query,
+      json: { observations: [Object.fromEntries(given)] },
+    });
     fill(answer, describe(reply));
     for (const input of inputs.values()) input.value = "";
     ds.value = ds.defaultValue = reply.forecast?.ds[0] ?? "";
@@ -33,16 +38,25 @@ export function readingCard(at, session) {
     if (untouched) ds.value = ds.defaultValue = next ?? "";
   }
 
-  const fields = grid(field("Time", ds), [...inputs].map(([name, input]) => field(name, input)));
+  const fields = grid(
+    field("Time", ds),
+    [...inputs].map(([name, input]) => field(name, input)),
+  );
   const beside = h("label", { class: "tick" }, replace, "Replace a stored value");
   const about = "The same call that a device makes.";
-  return Object.assign(card({ title: "Send a reading", about }, form({ label: "Send", submit, beside }, fields), answer), { expect });
+  return Object.assign(
+    card({ title: "Send a reading", about }, form({ label: "Send", submit, beside }, fields), answer),
+    { expect },
+  );
 }
 
 function describe(reply) {
-  if (reply.anomaly) return notice("warn", `Stored, and flagged as an anomaly with a score of ${number(reply.anomaly_score)}.`);
+  if (reply.anomaly)
+    return notice("warn", `Stored, and flagged as an anomaly with a score of ${number(reply.anomaly_score)}.`);
   if (reply.too_old) return notice("warn", "Stored, but too old to change the forecast.");
   const outputs = Object.entries(reply.outputs ?? {}).map(([name, [value]]) => [name, setting(value)]);
-  const text = reply.duplicates ? "The session already had this reading." : `Stored. The latest step is ${time(reply.cutoff)}.`;
+  const text = reply.duplicates
+    ? "The session already had this reading."
+    : `Stored. The latest step is ${time(reply.cutoff)}.`;
   return [notice("good", text), outputs.length > 0 && facts(outputs)];
 }

@@ -19,8 +19,17 @@ export function heldOutStats(task, metrics) {
   }
   const { mase, seasonal_naive, naive } = metrics;
   return stats(
-    stat("MASE", ratio(mase), metrics.mase_reason ?? `Seasonal naive ${ratio(seasonal_naive?.mase)} · naive ${ratio(naive?.mase)}`),
-    stat("Against seasonal naive", times(metrics.relative_mae), "Its error is 1×", tone(metrics.beats_seasonal_naive)),
+    stat(
+      "MASE",
+      ratio(mase),
+      metrics.mase_reason ?? `Seasonal naive ${ratio(seasonal_naive?.mase)} · naive ${ratio(naive?.mase)}`,
+    ),
+    stat(
+      "Against seasonal naive",
+      times(metrics.relative_mae),
+      "Below 1× is better",
+      tone(metrics.beats_seasonal_naive),
+    ),
     stat("Mean absolute error", number(metrics.mae), `Over ${count(metrics.windows ?? 0, "held-out window")}`),
     stat(`Inside the ${metrics.level ?? 80}% band`, percent(metrics.coverage), "Of the held-out readings"),
   );

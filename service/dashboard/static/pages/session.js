@@ -22,8 +22,13 @@ export async function sessionPage({ name }) {
   const spans = [4, 10, 40, 200].map((horizons) => Math.min(horizons * Math.max(version.h ?? 0, 24), 50_000));
   let [column, last, event] = [forecasts ? version.outputs[0] : version.columns[0], spans[0]];
 
-  const [status, about, scores, notes] = [h("span", { role: "status" }), h("span"), h("div", { class: "stack" }), h("div", { class: "stack" })];
-  const [picture, latest, plot] = [h("div"), h("div"), chart("History and forecast", { tall: true })];
+  const status = h("span", { role: "status" }, badge("connecting"));
+  const about = h("span");
+  const scores = h("div", { class: "stack" });
+  const notes = h("div", { class: "stack" });
+  const picture = h("div", { class: "slot", "aria-busy": "true" });
+  const latest = h("div", { class: "slot" });
+  const plot = chart("History and forecast", { tall: true });
   const sender = readingCard(at, session);
 
   function refused(problem) {
@@ -31,19 +36,32 @@ export async function sessionPage({ name }) {
     fill(notes, failure(problem));
   }
 
+  function describe(now) {
+    fill(
+      about,
+      link("models", now.model, { version: now.version }),
+      ` v${now.version}`,
+      now.cutoff !== null && ` · latest step ${time(now.cutoff)}`,
+    );
+    fill(scores, forecasts && liveStats(now.scores));
+  }
+
   async function draw() {
     const shown = event;
     const [now, { history }] = await Promise.all([get(at), get(`${at}/history`, { last })]);
-    fill(about, link("models", now.model, { version: now.version }), ` v${now.version}`, now.cutoff !== null && ` · latest step ${time(now.cutoff)}`);
-    fill(scores, forecasts && liveStats(now.scores));
+    describe(now);
     fill(notes, cautions(shown));
     fill(latest, latestReadings(history, version.columns.slice(0, 4), forecasts));
     sender.expect(shown.forecast?.ds[0], history);
-    const content = history.ds.length ? plot.show(layers(history, column, shown.forecast)) : empty("No readings yet", "Send the first one below.");
+    const content = history.ds.length
+      ? plot.show(layers(history, column, shown.forecast))
+      : empty("No readings yet", "Send the first one below.");
     if (content !== picture.firstChild) fill(picture, content);
+    picture.ariaBusy = null;
   }
 
   const redraw = throttled(() => event && draw().catch((error) => fill(notes, failure(error, redraw))));
+  describe(session);
   follow(`${at}/events`, {
     query: { level: LEVELS },
     on: {
@@ -59,14 +77,24 @@ export async function sessionPage({ name }) {
 
   const choices = [
     !forecasts && chooser("Column", version.columns, column, (chosen) => redraw((column = chosen))),
-    chooser("History", spans.map((steps) => [steps, `Last ${count(steps, "step")}`]), last, (chosen) => redraw((last = chosen))),
+    chooser(
+      "History",
+      spans.map((steps) => [steps, `Last ${count(steps, "step")}`]),
+      last,
+      (chosen) => redraw((last = chosen)),
+    ),
   ];
   const close = () => call("DELETE", at).then(() => go(address("sessions")));
   return [
-    heading({ title: name, badges: status, about, actions: destructive("Close session", `Close ${name}?`, "Its readings are deleted for good.", close) }),
+    heading({
+      title: name,
+      badges: status,
+      about,
+      actions: destructive("Close session", `Close ${name}?`, "Its readings are deleted for good.", close),
+    }),
     scores,
     notes,
-    card({ title: forecasts ? "History and forecast" : "Inputs", actions: choices }, fill(picture, plot)),
+    card({ title: forecasts ? "History and forecast" : "Inputs", actions: choices }, picture),
     columns(sender, card({ title: "Latest readings" }, latest)),
   ];
 }
@@ -87,7 +115,11 @@ function throttled(task) {
 
 const cautions = ({ warming_up, missing_future }) => [
   warming_up && notice("info", "This session is warming up. Its forecasts improve as it sees more readings."),
-  missing_future && notice("warn", `The forecast lacks future values of ${setting(Object.keys(missing_future))}. Send them through the API.`),
+  missing_future &&
+    notice(
+      "warn",
+      `The forecast lacks future values of ${setting(Object.keys(missing_future))}. Send them through the API.`,
+    ),
 ];
 
 function layers(history, column, forecast) {
@@ -96,8 +128,17 @@ function layers(history, column, forecast) {
   const readings = { label: column, color: "ink", ds, values };
   if (!forecast) return [readings];
   // The fan opens from the latest reading.
-  const joined = Object.entries(forecast).map(([name, ahead]) => [name, [(name === "ds" ? ds : values).at(-1), ...ahead]]);
-  const flagged = { label: "Anomaly", color: "bad", dots: true, ds, values: values.map((value, i) => (anomaly[i] ? value : undefined)) };
+  const joined = Object.entries(forecast).map(([name, ahead]) => [
+    name,
+    [(name === "ds" ? ds : values).at(-1), ...ahead],
+  ]);
+  const flagged = {
+    label: "Anomaly",
+    color: "bad",
+    dots: true,
+    ds,
+    values: values.map((value, i) => (anomaly[i] ? value : undefined)),
+  };
   return [readings, ...fan(Object.fromEntries(joined)), flagged];
 }
 

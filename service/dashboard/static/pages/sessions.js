@@ -8,13 +8,22 @@ import { pagedTable, searchBox } from "../lib/table.js";
 import { openSessions } from "./opening.js";
 import { relativeTone, times } from "./scores.js";
 
-const ORDERS = [["id", "By name"], ["error", "Worst error"], ["anomaly", "Latest anomaly"], ["silence", "Longest silence"]];
+const ORDERS = [
+  ["id", "By name"],
+  ["error", "Worst error"],
+  ["anomaly", "Latest anomaly"],
+  ["silence", "Longest silence"],
+];
 
 const COLUMNS = [
   { label: "Session", cell: (row) => link("sessions", row.session) },
   { label: "Model", minor: true, cell: (row) => `${row.model} v${row.version}` },
   { label: "Latest step", minor: true, cell: (row) => time(row.cutoff) },
-  { label: "Error vs naive", number: true, cell: ({ scores }) => h("span", { class: relativeTone(scores.relative_mae) }, times(scores.relative_mae)) },
+  {
+    label: "Against seasonal naive",
+    number: true,
+    cell: ({ scores }) => h("span", { class: relativeTone(scores.relative_mae) }, times(scores.relative_mae)),
+  },
   { label: "In band", number: true, minor: true, cell: (row) => percent(row.scores.coverage) },
   { label: "Anomalies", number: true, minor: true, cell: (row) => number(row.scores.anomalies) },
   { label: "Last anomaly", minor: true, cell: (row) => moment(row.anomaly_at) },
@@ -23,13 +32,21 @@ const COLUMNS = [
 
 export async function sessionsPage({ query }) {
   const models = await names("models");
-  const actions = models.length ? plainButton("Open sessions", () => openSessions(models), "primary") : linkButton("Train a model", address("train"));
-  return [heading({ title: "Sessions", about: "One live forecast for each device, meter or store.", actions }), sessionList(query, models)];
+  const actions = models.length
+    ? plainButton("Open sessions", () => openSessions(models), "primary")
+    : linkButton("Train a model", address("train"));
+  return [
+    heading({ title: "Sessions", about: "One live forecast for each device, meter or store.", actions }),
+    sessionList(query, models),
+  ];
 }
 
 /** With `models`, the reader can choose among them, and the choices stay in the address. */
 export function sessionList({ model, sort, search }, models) {
-  const nothing = empty("No sessions yet", "Once there is a model, “Open sessions” gives each of its series a live forecast.");
+  const nothing = empty(
+    "No sessions yet",
+    "Once there is a model, “Open sessions” gives each of its series a live forecast.",
+  );
   const list = pagedTable("sessions", { columns: COLUMNS, query: { model, sort, search }, nothing, refreshSeconds: 5 });
   const choose = (name) => (value) => {
     if (models) remember({ [name]: value });

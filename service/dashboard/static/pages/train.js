@@ -2,6 +2,7 @@
 
 import { call, get, names, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { span } from "../lib/format.js";
 import { field, form, grid, select, ticks } from "../lib/forms.js";
 import { address, go } from "../lib/navigation.js";
 import { card, empty, fold, heading, linkButton } from "../lib/parts.js";
@@ -11,31 +12,58 @@ const TASKS = {
   forecast: { schema: "ForecastJob", label: "Forecast a series" },
   sequence: { schema: "SequenceJob", label: "Map inputs to outputs" },
 };
-const COVARIATES = { hist_exog_list: "Known up to now", futr_exog_list: "Known in advance", stat_exog_list: "Fixed for each series" };
-const PROMOTIONS = [["false", "Keep the champion"], ['"if_better"', "Promote it if it is better"], ["true", "Promote it"]];
+const COVARIATES = {
+  hist_exog_list: "Known up to now",
+  futr_exog_list: "Known in advance",
+  stat_exog_list: "Fixed for each series",
+};
+const PROMOTIONS = [
+  ["false", "Keep the champion"],
+  ['"if_better"', "Promote it if it is better"],
+  ["true", "Promote it"],
+];
 // These are asked for in another way, or too large for a field.
 const NOT_SETTINGS = ["dataset", "task", "initial_weights"];
 
 const reading = (element, read) => Object.assign(element, { read });
 
 export async function trainPage({ query }) {
-  const top = heading({ title: "Train a model", about: "Only the fields in view are needed. The rest have good defaults." });
+  const top = heading({
+    title: "Train a model",
+    about: "Only the fields in view are needed. The rest have good defaults.",
+  });
   const datasets = await names("datasets");
   if (!datasets.length) {
-    return [top, card({}, empty("Nothing to train on yet", "Upload a file first.", linkButton("Upload a file", address("datasets"))))];
+    return [
+      top,
+      card(
+        {},
+        empty("Nothing to train on yet", "Upload a file first.", linkButton("Upload a file", address("datasets"))),
+      ),
+    ];
   }
   const task = query.task === "sequence" ? "sequence" : "forecast";
-  const [dataset, schemas] = await Promise.all([get(path`datasets/${query.dataset ?? datasets[0]}`), bodySchemas(TASKS[task].schema)]);
-  const change = (name) => ({ onchange: (event) => go(address("train", null, { ...query, [name]: event.target.value })) });
+  const [dataset, schemas] = await Promise.all([
+    get(path`datasets/${query.dataset ?? datasets[0]}`),
+    bodySchemas(TASKS[task].schema),
+  ]);
+  const change = (name) => ({
+    onchange: (event) => go(address("train", null, { ...query, [name]: event.target.value })),
+  });
 
   const essential = essentials(task, dataset, schemas, query);
   const covariates = new Map(
-    Object.entries(task === "forecast" && dataset.columns.length > 1 ? COVARIATES : {}).map(([name, label]) => [name, ticks(label, dataset.columns)]),
+    Object.entries(task === "forecast" && dataset.columns.length > 1 ? COVARIATES : {}).map(([name, label]) => [
+      name,
+      ticks(label, dataset.columns),
+    ]),
   );
   const versioning = versionFields(schemas);
   const placed = new Set([...NOT_SETTINGS, ...Object.keys(COVARIATES), ...essential.keys(), ...versioning.keys()]);
   const settings = new Map(
-    Object.entries(schemas).filter(([name]) => !placed.has(name)).map(([name, schema]) => [name, schemaField(name, schema)]),
+    Object.entries(schemas)
+      .filter(([name]) => !placed.has(name))
+      .map(([name, schema]) => [name, schemaField(name, schema)]),
   );
 
   async function submit() {
@@ -64,9 +92,13 @@ function essentials(task, dataset, schemas, query) {
   const model = schemaField("model", schemas.model, { label: "Model name" });
   Object.assign(model.input, { value: query.model ?? dataset.name, required: true, placeholder: "" });
   if (task === "sequence") {
-    return new Map([["model", model], ["input_cols", ticks("Inputs", dataset.columns)], ["output_cols", ticks("Outputs", dataset.columns)]]);
+    return new Map([
+      ["model", model],
+      ["input_cols", ticks("Inputs", dataset.columns)],
+      ["output_cols", ticks("Outputs", dataset.columns)],
+    ]);
   }
-  const description = dataset.freq ? `Steps of ${dataset.freq} to forecast.` : "Steps to forecast.";
+  const description = dataset.freq ? `Steps of ${span(dataset.freq)} to forecast.` : "Steps to forecast.";
   const horizon = schemaField("h", { ...schemas.h, description }, { label: "Horizon" });
   Object.assign(horizon.input, { value: query.h ?? 24, inputMode: "numeric", placeholder: "" });
   const choices = dataset.columns.filter((name) => !Object.hasOwn(dataset.categories, name));
@@ -79,7 +111,11 @@ function essentials(task, dataset, schemas, query) {
 }
 
 function versionFields(schemas) {
-  const trials = schemaField("search", { type: "integer", description: schemas.search.description }, { label: "Search trials" });
+  const trials = schemaField(
+    "search",
+    { type: "integer", description: schemas.search.description },
+    { label: "Search trials" },
+  );
   trials.input.placeholder = "no search";
   const parent = schemaField("init_from", schemas.init_from, { label: "Start from" });
   parent.input.placeholder = "new weights";
@@ -88,6 +124,11 @@ function versionFields(schemas) {
   return new Map([
     ["search", reading(trials, () => (readTrials() === undefined ? undefined : { trials: readTrials() }))],
     ["init_from", parent],
-    ["promote", reading(field("Promotion", promote, "A model's first version is always its champion."), () => JSON.parse(promote.value))],
+    [
+      "promote",
+      reading(field("Promotion", promote, "A model's first version is always its champion."), () =>
+        JSON.parse(promote.value),
+      ),
+    ],
   ]);
 }

@@ -10,7 +10,8 @@ import { querySchemas, schemaField, values } from "../lib/schema.js";
 // The latest upload, whose file can be read again: { file, fields, dataset }.
 let latest = null;
 
-export const canReadAgain = (dataset) => latest?.dataset.name === dataset.name && latest.dataset.created_at === dataset.created_at;
+export const canReadAgain = (dataset) =>
+  latest?.dataset.name === dataset.name && latest.dataset.created_at === dataset.created_at;
 
 /** The form of the latest upload, to replace its dataset with another reading of the file. */
 export function readAgain(dataset) {
@@ -19,19 +20,26 @@ export function readAgain(dataset) {
 }
 
 const suggestedName = (file) =>
-  file.name.replace(/(\.\w{2,7})(\.gz|\.zip)?$/i, "").replace(/[^\p{L}\p{N}_.-]+/gu, "-").replace(/^[.-]+|-+$/g, "").slice(0, 100) || "data";
+  file.name
+    .replace(/(\.\w{2,7})(\.gz|\.zip)?$/i, "")
+    .replace(/[^\p{L}\p{N}_.-]+/gu, "-")
+    .replace(/^[.-]+|-+$/g, "")
+    .slice(0, 100) || "data";
 
 /** The options that a problem names. */
 function remedies(problem, fields) {
   if (problem.status === 409) return ["name"];
-  return problem.body?.options ?? [...fields.keys()].filter((name) => new RegExp(`[\`.]${name}[\`=:]`).test(problem.message));
+  return (
+    problem.body?.options ?? [...fields.keys()].filter((name) => new RegExp(`[\`.]${name}[\`=:]`).test(problem.message))
+  );
 }
 
 function uploadForm(file, fields, { replaces, named = [], beside }) {
   const [front, rest] = [grid(), grid()];
   const arrange = () => {
     const isFront = (name) => name === "name" || named.includes(name) || fields.get(name).input.value;
-    const chosen = (wanted) => [...fields].filter(([name]) => Boolean(isFront(name)) === wanted).map(([, each]) => each);
+    const chosen = (wanted) =>
+      [...fields].filter(([name]) => Boolean(isFront(name)) === wanted).map(([, each]) => each);
     fill(front, chosen(true));
     fill(rest, chosen(false));
   };

@@ -18,9 +18,17 @@ export function insideTab({ at }) {
     const plot = chart("Memory profile", { log: values.some(Boolean), xLabel: "Steps back" });
     return plot.show([{ label: "Size of the gradient", color: "accent", width: 2, ds: [...profile.keys()], values }]);
   });
-  const tree = later(async (steps = FIRST_DEPTH) => gradientTree(await compute(`${at}/trace`, { bptt_steps: Number(steps) })));
+  const tree = later(async (steps = FIRST_DEPTH) =>
+    gradientTree(await compute(`${at}/trace`, { bptt_steps: Number(steps) })),
+  );
   return [
-    card({ title: "Memory profile", about: "How much of a step's error reaches each earlier step. A steep fall is a short memory." }, profile),
+    card(
+      {
+        title: "Memory profile",
+        about: "How much of a step's error reaches each earlier step. A steep fall is a short memory.",
+      },
+      profile,
+    ),
     card(
       {
         title: "Gradient tree",
