@@ -9,6 +9,8 @@ import orjson
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+Result = sa.CursorResult[*tuple[Any, ...]]
+
 # Few enough that the driver's cache of prepared statements holds every length.
 _ROWS_PER_STATEMENT = 64
 
@@ -23,7 +25,7 @@ class ManyRows:
     def __init__(self, columns: Sequence[sa.ColumnClause[Any]], build: Callable[[sa.Subquery], sa.Executable]) -> None:
         self._statement = cache(lambda dialect: build(_table(dialect, columns)))
 
-    def run(self, db: sa.Connection, rows: Sequence[Sequence[Any]], **parameters: Any) -> sa.CursorResult[Any]:
+    def run(self, db: sa.Connection, rows: Sequence[Sequence[Any]], **parameters: Any) -> Result:
         return db.execute(self._statement(db.dialect.name), {"rows": orjson.dumps(rows).decode(), **parameters})
 
 

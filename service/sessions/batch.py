@@ -12,7 +12,7 @@ from service.models.store import LoadedVersion, VersionCache
 from service.sessions import intake, log, replies, scores, snapshots
 from service.sessions.future import Futures
 from service.sessions.history import Histories
-from service.sessions.live import Cache, Live, absences, save, size_of
+from service.sessions.live import Cache, Live, absences, save
 from service.sessions.replies import Turn
 from service.sessions.streams import Streams, Stretches
 from service.sessions.tasks import Task
@@ -31,13 +31,8 @@ def serve(db: sa.Connection, tasks: Sequence[Task], cache: Cache, versions: Vers
         for task in tasks:
             task.error = errors.get(task.session)
     lengths = [live.entries for live in lives.values()]
-    room = cache.free_bytes
     for turns in _waves(tasks, lives):
         _serve_wave(db, versions.get(db, turns[0][1].version_id), turns)
-        room -= sum(size_of(live) for _, live in turns)
-        if room < 0 and len(lives) > _SESSIONS_AT_ONCE:
-            for _, live in turns:
-                live.state = None
     save(db, [live for live, length in zip(lives.values(), lengths, strict=True) if live.entries != length])
     return list(lives.values())
 
@@ -100,7 +95,11 @@ def _take_in(db: sa.Connection, version: LoadedVersion, turns: Sequence[Turn]) -
         entries: Changes = {}
         if phase is not None and task.readings:
             stored = held.get(live.id)
-            oldest = None if stored is None else snapshots.oldest_step(live.last_step, version.model)
+            oldest = (
+                None
+                if stored is None or live.last_step is None
+                else snapshots.oldest_step(live.last_step, version.model)
+            )
             entries = intake.judge(live, task, phase, stored or {}, oldest)
         for i, reading in enumerate(task.readings):
             if reading.error is None:
@@ -109,7 +108,7 @@ def _take_in(db: sa.Connection, version: LoadedVersion, turns: Sequence[Turn]) -
                 error = reading.error
                 task.error, entries = type(error)(f"observations[{i}]: {error.detail}", code=error.code), {}
                 break
-        if entries:
+        if entries and phase is not None:
             live.phase = phase
         changes.append(entries)
     return changes
@@ -165,7 +164,8 @@ def _log_late(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live], 
 
 def _advance(db: sa.Connection, streams: Streams, turns: Sequence[Turn], changes: list[Changes], now: float) -> None:
     """Step through the new entries, and log each with the model's answer to it."""
-    moving, positions, owners, flat = [], [], [], []
+    moving: list[tuple[int, Task, Live, list[log.Entry], int]] = []
+    positions, owners, flat = [], [], []
     for slot, ((task, live), by_step) in enumerate(zip(turns, changes, strict=True)):
         if by_step:
             entries = [by_step[step] for step in sorted(by_step)]

@@ -1,20 +1,25 @@
 """The one thread that serves sessions. Requests that arrive while it commits share the next commit."""
 
 import asyncio
+import logging
 import queue
 import threading
 from collections.abc import Sequence
 
 from service.db import Database
+from service.db.failures import explain
 from service.db.rows import hold_one_view
-from service.errors import Overloaded
+from service.errors import Overloaded, Unavailable
 from service.models.store import VersionCache
 from service.sessions import batch
 from service.sessions.live import Cache
 from service.sessions.tasks import Task
 
+logger = logging.getLogger(__name__)
+
 MAX_WAITING_ROWS = 300_000
-_ROWS_PER_COMMIT = 20_000
+# Bounds how long the write lock is held, and how many states are in use beyond the cache's limit.
+_TASKS_PER_COMMIT = 2048
 
 _Request = tuple[Sequence[Task], int, "asyncio.Future[None]"]
 
@@ -53,17 +58,37 @@ class Committer:
 
     def _work(self) -> None:
         while requests := self._queue.get():
-            while not self._queue.empty() and sum(rows for _, rows, _ in requests) < _ROWS_PER_COMMIT:
+            while not self._queue.empty() and sum(rows for _, rows, _ in requests) < _TASKS_PER_COMMIT:
                 if (more := self._queue.get()) is None:
                     self._queue.put(None)
                     break
                 requests += more
+            tasks = [task for tasks, _, _ in requests for task in tasks]
             try:
-                self._commit([task for tasks, _, _ in requests for task in tasks])
+                for start in range(0, len(tasks), _TASKS_PER_COMMIT):
+                    self._commit_apart(tasks[start : start + _TASKS_PER_COMMIT])
             except Exception as error:
                 self._loop.call_soon_threadsafe(self._settle, requests, error)
             else:
                 self._loop.call_soon_threadsafe(self._settle, requests, None)
+
+    def _commit_apart(self, tasks: Sequence[Task]) -> None:
+        """A session that cannot be served, say for damaged weights, must not fail the others in its batch."""
+        try:
+            self._commit(tasks)
+        except Exception as error:
+            if explain(error):
+                raise
+            for task in tasks:
+                task.clear()
+            if len(tasks) == 1:
+                logger.exception("A session could not be served", extra={"session": tasks[0].session})
+                tasks[0].error = Unavailable(
+                    f"Session {tasks[0].session!r} cannot be served. The server's log says why."
+                )
+                return
+            self._commit_apart(tasks[: len(tasks) // 2])
+            self._commit_apart(tasks[len(tasks) // 2 :])
 
     def _commit(self, tasks: Sequence[Task]) -> None:
         writes = any(task.readings for task in tasks)

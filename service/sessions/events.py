@@ -68,14 +68,14 @@ async def _events(committer: Committer, watcher: Watcher, task: Task) -> AsyncIt
     sent = None
     with watcher.watch(task.session) as changed:
         while task.reply is not None:
-            if sent != (current := (task.after, task.reply["version"], task.reply["cutoff"])):
+            if sent != (current := (task.reached, task.reply["version"], task.reply["cutoff"])):
                 sent = current
-                yield {"id": str(task.after), "event": "forecast", "data": to_json(task.reply).decode()}
+                yield {"id": str(task.reached), "event": "forecast", "data": to_json(task.reply).decode()}
             # After readings there may be more than one event holds.
             if not task.reply["observations"]["ds"]:
                 await changed.wait()
             changed.clear()
-            task = Task(task.session, task.terms, after=task.after)
+            task = Task(task.session, task.terms, after=task.reached)
             try:
                 await observing.read(committer, task)
             except ServiceError as error:

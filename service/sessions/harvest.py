@@ -79,7 +79,7 @@ def _histories(database: Database, ids: Sequence[int]) -> Iterator[tuple[Live, H
 
 
 def _series(session: Live, histories: Histories, rules: Rules) -> datasets.Series:
-    assert session.phase is not None and session.last_step is not None
+    assert session.last_step is not None
     # The session's own columns, with codes for the labels that were first seen in a stream.
     own = session.layout
     labels = {column.name: column.categories for column in rules.columns if column.name in own.positions}

@@ -17,7 +17,8 @@ MIN_AHEAD_STEPS = 12
 
 def place(live: Live, task: Task) -> int | None:
     """Read each row's values and time. Return the session's phase, which its first reading settles."""
-    layout, phase, latest = live.layout, live.phase, live.last_step
+    layout, latest = live.layout, live.last_step
+    phase = None if latest is None else live.phase
     for reading in task.readings:
         try:
             reading.cells = layout.cells(reading.row)

@@ -42,7 +42,7 @@ class Live:
     revision_id: int | None
     opening_step: int | None
     entries: int
-    phase: int | None
+    phase: int
     last_step: int | None
     active_at: float
     scored: int
@@ -154,7 +154,7 @@ class Cache:
     def put(self, lives: Iterable[Live]) -> None:
         """Keep sessions whose changes are committed."""
         for live in lives:
-            self._held[live.name] = live, (size := size_of(live))
+            self._held[live.name] = live, (size := _size(live))
             self._bytes += size
         if self._bytes > self._max_bytes:
             # At random: sessions report in turns, and the least recently used is then the next one needed.
@@ -162,15 +162,11 @@ class Cache:
             for name in random.sample(list(self._held), min(len(self._held), int(surplus * len(self._held)) + 1)):
                 self._pop(name)
 
-    @property
-    def free_bytes(self) -> int:
-        return self._max_bytes - self._bytes
-
     def _pop(self, name: str) -> Live | None:
         live, size = self._held.pop(name, (None, 0))
         self._bytes -= size
         return live
 
 
-def size_of(live: Live) -> int:
+def _size(live: Live) -> int:
     return _OVERHEAD_BYTES + (len(live.state.statistics) + len(live.state.hidden) if live.state else 0)

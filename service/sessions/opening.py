@@ -97,7 +97,7 @@ def open_many(database: Database, versions: VersionCache, request: BulkOpening) 
         part = usable[first : first + _SESSIONS_PER_TRANSACTION]
         with database.write() as db:
             opened = _create(db, request.model, version, revision.rules, revision.id, part)
-            digests = dict(_DIGESTS.run(db, [(start.name,) for start in part]).all())
+            digests = {row.name: row.opening_digest for row in _DIGESTS.run(db, [(start.name,) for start in part])}
         for start in part:
             repeated = "existing" if digests.get(start.name) == start.digest else _taken(start.name)
             outcomes[start.name] = "opened" if start.name in opened else repeated
@@ -168,9 +168,9 @@ def _place_after_history(version: LoadedVersion, start: Start, history: Any) -> 
     for series in found:
         layout = Layout(version.rules)
         values = series.values[: _end_of_history(version, layout, series, start)]
-        kept = ~np.isnan(values).all(axis=1)
-        kept[:1] = kept[-1:] = True
-        steps = (series.first_step + kept.nonzero()[0]).tolist()
+        # Empty rows are implied, save the first and the last.
+        kept = np.union1d(np.flatnonzero(~np.isnan(values).all(axis=1)), np.array([0, len(values) - 1])[: len(values)])
+        steps = (series.first_step + kept).tolist()
         start.entries = [[step, None, *cells] for step, cells in zip(steps, layout.rows(values[kept]), strict=True)]
 
 
@@ -221,7 +221,7 @@ def _rule_set_id(db: sa.Connection, rules: Rules) -> int:
 def create(db: sa.Connection, shared: dict[str, Any], starts: Sequence[Start]) -> set[str]:
     """Insert the sessions whose names are free, and return those names. `shared` has their foreign keys."""
     statement = insert(db, sessions).on_conflict_do_nothing().returning(sessions.c.name, sessions.c.id)
-    ids = dict(db.execute(statement, list(_rows(shared, starts))).all())
+    ids = {row.name: row.id for row in db.execute(statement, list(_rows(shared, starts)))}
     _REVIVE.run(db, [(name,) for name in ids])
     created = [start for start in starts if start.name in ids]
     future.store_own(db, [(ids[start.name], step, values) for start in created for step, values in start.futures])
@@ -243,7 +243,7 @@ def _rows(shared: dict[str, Any], starts: Sequence[Start]) -> Iterator[dict[str,
             "opening_digest": start.digest,
             "opening_step": start.last_step,
             "opening_entries": len(start.entries),
-            "phase": start.phase,
+            "phase": start.phase or 0,
             "last_step": None if start.entries else start.last_step,
             "active_at": now,
         }

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
 import orjson
 import sqlalchemy as sa
 
@@ -17,6 +18,9 @@ from service.sessions.history import Histories
 from service.sessions.layout import Layout, load_layout
 from service.sessions.schemas import HistoryQuery, LiveScores, ModelScores, Row, Session, SessionQuery
 from service.web.schemas import Page
+
+# Read before a stretch of history, to know whether a counter was in a dip at its start.
+_COUNTER_LEAD_STEPS = 10_000
 
 _relative_mae = sessions.c.mae / sa.func.nullif(sessions.c.seasonal_naive_mae, 0)
 _ORDERS: dict[str, sa.ColumnElement[Any]] = {
@@ -94,15 +98,31 @@ def history(database: Database, name: str, query: HistoryQuery) -> dict[str, Any
         hold_one_view(db)
         session = live.find(db, name)
         entries = {}
-        if session.phase is not None and session.last_step is not None:
+        if session.last_step is not None:
             rules, phase = session.layout.rules, session.phase
             last = min(session.last_step, rules.bound(query.end, phase)) if query.end else session.last_step
             first = last - query.last + 1
             if query.start:
                 first = max(first, rules.bound(query.start, phase))
-            entries = Histories(db, [(session, first, last)]).entries(session, first, last)
+            lead = _COUNTER_LEAD_STEPS if rules.counters and not query.raw else 0
+            histories = Histories(db, [(session, first - lead, last)])
+            entries = histories.entries(session, first, last)
+            if lead and entries:
+                _count_increments(session, histories, entries, first - lead)
     table = replies.table(session, [entries[step] for step in sorted(entries)])
     return {"session": name, "timezone": session.layout.rules.grid.timezone, "history": table}
+
+
+def _count_increments(session: live.Live, histories: Histories, entries: dict[int, log.Entry], start: int) -> None:
+    """Put the increments that the model reads in place of the counters' values."""
+    rules, last = session.layout.rules, max(entries)
+    steps, raw = histories.numbers(session, start, last)
+    values = np.full((last - start + 1, raw.shape[1]), np.nan)
+    values[steps - start] = raw
+    values = rules.increments(values, np.array([0, len(values)]))
+    for position in map(rules.names.index, rules.counters):
+        for step, entry in entries.items():
+            entry[position + 2] = float(values[step - start, position])
 
 
 def reset(database: Database, name: str) -> None:
@@ -134,7 +154,7 @@ def close(database: Database, name: str) -> None:
 def store_future(database: Database, name: str, rows: list[Row]) -> None:
     with database.write() as db:
         session = live.find(db, name, lock=True)
-        if session.phase is None:
+        if session.last_step is None:
             raise InvalidData(f"Session {name!r} has no reading yet, so its times are not settled. Send one first.")
         placed = future.read_rows(session.layout, rows, session.phase)
         future.store_own(db, [(session.id, step, values) for _, step, values in placed])

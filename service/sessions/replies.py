@@ -31,12 +31,12 @@ def answer(db: sa.Connection, streams: Streams, turns: Sequence[Turn]) -> None:
     by_wanted = defaultdict(list)
     for slot, (task, live) in enumerate(turns):
         if task.error is None and (wanted := task.terms.wanted):
-            cutoff = None if live.phase is None else live.layout.label(live.phase, live.last_step)
+            cutoff = None if live.last_step is None else live.layout.label(live.phase, live.last_step)
             task.reply = {"session": live.name, "model": version.name, "version": version.number, "cutoff": cutoff}
             task.reply["timezone"] = live.layout.rules.grid.timezone
             if task.after is not None:
                 # A position past the end is from before the session was reset.
-                entries, task.after = log.after(db, live, min(task.after, live.entries), ENTRIES_PER_EVENT)
+                entries, task.reached = log.after(db, live, min(task.after, live.entries), ENTRIES_PER_EVENT)
                 task.reply["observations"] = table(live, entries)
             by_wanted[wanted].append(slot)
     for wanted, slots in by_wanted.items():
@@ -66,7 +66,7 @@ def _add_forecasts(
     labels = [layout.labels(phase, first_step, h) for _, phase, first_step in positions]
     chosen, phases, first_steps = np.array(positions).T.copy()
     clock = layout.rules.grid.clock(first_steps[:, None] + np.arange(h), phases[:, None])
-    known = _known_future(db, model, started, labels) if model.roles.futr_exog_list else None
+    known = _known_future(db, model, started, first_steps.tolist(), labels) if model.roles.futr_exog_list else None
     values = model.forecast(streams.states, chosen, clock, known, wanted.quantiles, h).transpose(0, 2, 1).copy()
     warming_up = model.warming_up(streams.states, chosen).tolist()
     for (task, _), ds, columns, warming in zip(started, labels, values, warming_up, strict=True):
@@ -74,12 +74,12 @@ def _add_forecasts(
 
 
 def _known_future(
-    db: sa.Connection, model: "Forecaster", turns: Sequence[Turn], labels: Sequence[Sequence[Label]]
+    db: sa.Connection, model: "Forecaster", turns: Sequence[Turn], first_steps: list[int], labels: list[Sequence[Label]]
 ) -> Floats:
     """Gather (sessions, h, known-future columns), and name in each reply the values that are missing."""
     spans = [
-        (live, range(live.last_step + 1, live.last_step + 1 + len(ds)), ds)
-        for (_, live), ds in zip(turns, labels, strict=True)
+        (live, range(first, first + len(ds)), ds)
+        for (_, live), first, ds in zip(turns, first_steps, labels, strict=True)
     ]
     futures = future.Futures(db, spans)
     columns = [column for name in model.roles.futr_exog_list for column in model.columns if column.name == name]
@@ -135,7 +135,7 @@ def table(live: Live, entries: Sequence[log.Entry]) -> dict[str, Any]:
     columns = {name: [entry[i] for entry in entries] for i, name in enumerate(live.layout.names, 2)}
     flags = [_anomaly(entry[1]) for entry in entries]
     return {
-        "ds": live.layout.rules.grid.labels(steps, live.phase or 0),
+        "ds": live.layout.rules.grid.labels(steps, live.phase),
         "anomaly_score": [score for score, _ in flags],
         "anomaly": [flag for _, flag in flags],
         **columns,

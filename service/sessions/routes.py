@@ -20,12 +20,14 @@ from service.sessions.committer import Committer
 from service.sessions.socket import Conversation
 from service.sessions.tasks import Task
 from service.web.dependencies import AppDatabase
-from service.web.lean import LeanRoute, json_response
+from service.web.lean import LeanRoute, json_response, to_json
 from service.web.schemas import Page
 
 SESSION = "/v1/sessions/{session:path}"
 Id = Annotated[str, Path(examples=["meter-7"])]
 ModelName = Annotated[str, Path(examples=["load"])]
+_EVENT_DATA = to_json(schemas.EXAMPLE_FORECAST | {"observations": schemas.EXAMPLE_READINGS}).decode()
+_EVENT = f"id: 240\nevent: forecast\ndata: {_EVENT_DATA}\n\n"
 
 
 @asynccontextmanager
@@ -83,7 +85,9 @@ async def stream(socket: WebSocket) -> None:
 
 
 @router.get(
-    f"{SESSION}/events", response_class=EventSourceResponse, responses={200: {"content": {"text/event-stream": {}}}}
+    f"{SESSION}/events",
+    response_class=EventSourceResponse,
+    responses={200: {"content": {"text/event-stream": {"example": _EVENT}}}},
 )
 async def session_events(
     request: Request,

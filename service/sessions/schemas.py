@@ -36,6 +36,19 @@ def addressable(name: str) -> str:
 SessionId = Annotated[Label, AfterValidator(addressable)]
 
 
+EXAMPLE_FORECAST = {
+    "session": "meter-7",
+    "model": "load",
+    "version": 1,
+    "cutoff": "2026-03-01T10:00:00",
+    "forecast": {"ds": ["2026-03-01T11:00:00"], "yhat": [4.4], "lo-80": [3.9], "hi-80": [5.0]},
+    "warming_up": False,
+}
+EXAMPLE_READINGS = {"ds": ["2026-03-01T10:00:00"], "anomaly_score": [0.4], "anomaly": [False], "y": [4.2]}
+_SCORES = {"scored": 240, "mae": 0.3, "seasonal_naive_mae": 0.5, "relative_mae": 0.6, "coverage": 0.81, "anomalies": 0}
+_COUNTS = {"accepted": 1, "duplicates": 0, "late": 0, "replaced": 0, "too_old": 0, "skipped": 0}
+
+
 def _examples(*examples: Any) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": list(examples)})
 
@@ -68,6 +81,15 @@ class OpeningResult(BaseModel):
 
 
 class Opened(BaseModel):
+    model_config = _examples(
+        {
+            "opened": 1,
+            "existing": 0,
+            "errors": 0,
+            "results": [{"session": "meter-7", "unique_id": "meter-7", "status": "opened"}],
+        }
+    )
+
     opened: int
     existing: int
     errors: int
@@ -86,6 +108,12 @@ class LiveScores(BaseModel):
 
 
 class Session(BaseModel):
+    model_config = _examples(
+        {"session": "meter-7", "unique_id": "meter-7", "model": "load", "alias": "champion", "version": 1}
+        | {"freq": "h", "columns": ["y"], "cutoff": "2026-03-01T10:00:00", "logged": 240, "scores": _SCORES}
+        | {"created_at": "2026-02-19T10:05:00Z", "active_at": "2026-03-01T10:00:02Z"}
+    )
+
     session: str
     unique_id: str
     model: str
@@ -105,6 +133,8 @@ class Session(BaseModel):
 class ModelScores(LiveScores):
     """The mean over a model's sessions, each counted once. `scored` and `anomalies` are sums."""
 
+    model_config = _examples(_SCORES | {"model": "load", "sessions": 1})
+
     model: str
     sessions: int
 
@@ -121,12 +151,15 @@ class HistoryQuery(Strict):
     start: Label | None = Field(None, description="The first `ds` to return.")
     end: Label | None = Field(None, description="The last `ds` to return.")
     last: int = Field(10_000, ge=1, le=MAX_HISTORY_ROWS, description="The most steps, counted back from `end`.")
+    raw: bool = Field(False, description="Counters as they were sent, in place of their increments.")
 
 
 class History(BaseModel):
+    model_config = _examples({"session": "meter-7", "history": EXAMPLE_READINGS})
+
     session: str
     timezone: str | None
-    history: Table = Field(description="`ds`, `anomaly_score`, `anomaly` and the value columns, as they were sent.")
+    history: Table = Field(description="`ds`, `anomaly_score`, `anomaly` and the value columns.")
 
 
 class Observations(Strict):
@@ -164,21 +197,13 @@ class FutureValues(Strict):
 
 
 class Stored(BaseModel):
+    model_config = _examples({"stored": 24})
+
     stored: int = Field(description="The number of rows.")
 
 
 class Forecast(BaseModel):
-    model_config = _examples(
-        {
-            "session": "meter-7",
-            "model": "load",
-            "version": 1,
-            "cutoff": "2026-03-01T10:00:00",
-            "timezone": None,
-            "forecast": {"ds": ["2026-03-01T11:00:00"], "yhat": [4.4], "lo-80": [3.9], "hi-80": [5.0]},
-            "warming_up": False,
-        }
-    )
+    model_config = _examples(EXAMPLE_FORECAST)
 
     session: str
     model: str
@@ -203,7 +228,7 @@ class Counts(BaseModel):
 
 
 class Observed(Counts, Forecast):
-    model_config = ConfigDict(json_schema_extra={})
+    model_config = _examples(EXAMPLE_FORECAST | _COUNTS | {"anomaly_score": 0.4, "anomaly": False, "anomalies": []})
 
     anomaly_score: float | None = Field(description="The highest among these readings.")
     anomaly: bool
@@ -221,6 +246,10 @@ class RowResult(BaseModel):
 
 
 class BulkObserved(Counts):
+    model_config = _examples(
+        _COUNTS | {"errors": 0, "results": [{"session": "meter-7", "status": "accepted"}], "forecasts": []}
+    )
+
     errors: int
     results: list[RowResult] = Field(description="One for each row, in the order sent.")
     forecasts: list[Forecast] = Field(description="One for each session, where forecasts were asked for.")
@@ -239,6 +268,15 @@ class TrainedOn(BaseModel):
 
 
 class Erased(BaseModel):
+    model_config = _examples(
+        {
+            "unique_id": "meter-7",
+            "datasets": ["load"],
+            "sessions": ["meter-7"],
+            "versions": [{"model": "load", "version": 1}],
+        }
+    )
+
     unique_id: str
     datasets: list[str] = Field(description="The datasets that held it.")
     sessions: list[str] = Field(description="The sessions that were closed.")

@@ -40,7 +40,7 @@ _FETCH = ManyRows(
         given, (given.c.session_id == snapshots.c.session_id) & (given.c.step == snapshots.c.step)
     ),
 )
-_session, _step = sa.bindparam("session"), sa.bindparam("at")
+_session, _step = sa.bindparam("session", type_=sa.BigInteger), sa.bindparam("at", type_=sa.BigInteger)
 _older = snapshots.alias()
 _newest_old = sa.select(sa.func.max(_older.c.step)).where(_older.c.session_id == _session, _older.c.step <= _step)
 _PRUNE = snapshots.delete().where(snapshots.c.session_id == _session, snapshots.c.step < _newest_old.scalar_subquery())

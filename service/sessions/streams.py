@@ -33,10 +33,10 @@ class Streams:
         self.version, self.layout = version, layout
         blank = version.model.start(1)
         blank_carry = np.zeros((1, layout.rules.carry_size))
-        self.carry = _gather([state and state.carry for state in states], blank_carry)
+        self.carry = _gather([state.carry if state else b"" for state in states], blank_carry)
         self.states = States(
-            _gather([state and state.statistics for state in states], blank.statistics),
-            _gather([state and state.hidden for state in states], blank.hidden),
+            _gather([state.statistics if state else b"" for state in states], blank.statistics),
+            _gather([state.hidden if state else b"" for state in states], blank.hidden),
         )
 
     def state(self, slot: int, step: int, base_step: int) -> State:
@@ -88,7 +88,7 @@ class Streams:
             yield active, first_steps, panel, rows, positions
 
 
-def _gather(rows: Sequence[bytes | None], blank: np.ndarray) -> np.ndarray:
+def _gather(rows: Sequence[bytes], blank: np.ndarray) -> np.ndarray:
     empty = blank.tobytes()
     joined = bytearray().join([row or empty for row in rows])
     return np.frombuffer(joined, blank.dtype).reshape(len(rows), blank.shape[1])

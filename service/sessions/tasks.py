@@ -56,3 +56,11 @@ class Task:
     after: int | None = None  # also answer with the log's entries after this position
     error: ServiceError | None = None
     reply: dict[str, Any] | None = None
+    reached: int | None = None  # the position after the entries in the reply
+
+    def clear(self) -> None:
+        """Forget the outcome of an attempt that was rolled back."""
+        self.error = self.reply = None
+        for reading in self.readings:
+            reading.error = reading.answer = reading.later_step = None
+            reading.skipped = 0

@@ -4,8 +4,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 
-from tests.support.calls import ok
-from tests.support.streaming import assert_refused, assert_same_forecast, forecast, observe, open_session, send
+from tests.support.calls import meters, ok, train, upload
+from tests.support.streaming import (
+    QUICK,
+    assert_refused,
+    assert_same_forecast,
+    forecast,
+    observe,
+    open_session,
+    rows_of,
+    send,
+)
 
 
 def test_one_reading_at_a_time_matches_one_pass_over_the_history(api, fleet, session):
@@ -166,3 +175,14 @@ def test_sessions_are_listed_by_error_and_by_silence(api, fleet):
     assert order("error")[-1] == "silent"
     scores = [ok(api.get(f"{name}-{suffix}"))["scores"]["relative_mae"] for suffix in order("error")[:2]]
     assert scores == sorted(scores, reverse=True)
+
+
+def test_a_counters_history_shows_the_increments_that_are_forecast(api):
+    table = meters(1, 210)
+    counter = rows_of(table.assign(y=table["y"].cumsum()))
+    dataset = upload(api, pd.DataFrame(counter[:200]), cumulative="y")
+    session = open_session(api, train(api, dataset, **QUICK)["model"], unique_id="series")
+    assert observe(api, session, counter[200:])["forecast"]["yhat"][0] < 20
+    shown, raw = (ok(api.get(f"{session}/history", params={"last": 15, "raw": raw})) for raw in (False, True))
+    assert shown["history"]["y"] == pytest.approx(table["y"][-15:].tolist())
+    assert raw["history"]["y"] == [row["y"] for row in counter[-15:]]

@@ -1,9 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import httpx
 import pytest
 
+from service.db import Database
+from service.db.tables.models import versions
+from service.models.store import find_model
 from tests.support.calls import meters, ok, train, unique, upload
 from tests.support.processes import Server
 from tests.support.streaming import QUICK, assert_refused, assert_same_forecast, forecast, observe, open_session, send
@@ -66,3 +69,15 @@ def test_erasing_a_series_leaves_nothing_of_it(api):
         assert gone not in str(ok(api.get(f"/v1/{path}")))
     assert forecast(api, other) == before
     assert api.delete(f"/v1/series/{gone}").status_code == 404
+
+
+def test_damaged_weights_fail_only_their_own_sessions(server, api, fleet, session):
+    model = train(api, fleet.dataset, **QUICK)["model"]
+    damaged = open_session(api, model, unique_id="m1")
+    with closing(Database(server.database_url)) as database, database.write() as db:
+        db.execute(versions.update().where(versions.c.model_id == find_model(db, model)).values(weights=b"x"))
+    rows = [fleet.later[0] | {"session": path.rpartition("/")[2]} for path in (session, damaged)]
+    with Server(server.database_url, workers=0) as replica:
+        results = ok(replica.api.post("/v1/observations", json={"observations": rows}))["results"]
+    assert [result.get("error", result)["status"] for result in results] == ["accepted", 503]
+    assert [ok(api.get(path))["logged"] for path in (session, damaged)] == [1, 0]
