@@ -1,13 +1,14 @@
 """A series in memory, and the compressed chunks that it is stored as."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from elman_engine.streaming import Column, Floats, Panel
+from service.datasets.report import Report
 from service.datasets.rules import Rules
 
 # An append rewrites the blocks that it touches, and a read fetches a row per block.
@@ -20,6 +21,23 @@ class Series:
     phase: int
     first_step: int
     values: Floats  # (steps, columns); counters as they were read
+
+    @property
+    def end(self) -> int:
+        """The step after the last."""
+        return self.first_step + len(self.values)
+
+    def between(self, start: int, end: int) -> "Series":
+        """Return the steps from `start` to before `end`."""
+        start = max(start, self.first_step)
+        values = self.values[start - self.first_step : max(end - self.first_step, 0)]
+        return Series(self.unique_id, self.phase, start, values)
+
+    def blocks(self) -> Iterator["Series"]:
+        for start in (
+            range(self.first_step // BLOCK_STEPS * BLOCK_STEPS, self.end, BLOCK_STEPS) if len(self.values) else ()
+        ):
+            yield self.between(start, start + BLOCK_STEPS)
 
 
 class Extent(NamedTuple):
@@ -38,6 +56,16 @@ class Chunk(NamedTuple):
     data: bytes
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """A file that has been read, and is ready to store."""
+
+    rules: Rules
+    chunks: list[Chunk]
+    report: Report
+    tally: Mapping[str, int] = field(default_factory=dict)  # of an append: rows added, replaced and known
+
+
 @cache
 def _codec() -> Any:
     import pyarrow
@@ -46,13 +74,9 @@ def _codec() -> Any:
 
 
 def encode(series: Series) -> Iterator[Chunk]:
-    step, end = series.first_step, series.first_step + len(series.values)
-    while step < end:
-        block = step // BLOCK_STEPS
-        stop = min(end, (block + 1) * BLOCK_STEPS)
-        by_column = series.values[step - series.first_step : stop - series.first_step].T.astype("<f8").tobytes()
-        yield Chunk(series.unique_id, block, series.phase, step, stop - step, _codec().compress(by_column, True))
-        step = stop
+    for part in series.blocks():
+        data = _codec().compress(np.asarray(part.values, "<f8").T.tobytes(), asbytes=True)
+        yield Chunk(part.unique_id, part.first_step // BLOCK_STEPS, part.phase, part.first_step, len(part.values), data)
 
 
 def decode(data: bytes, length: int, columns: int) -> Floats:

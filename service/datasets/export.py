@@ -37,5 +37,7 @@ def _text(values: Any) -> Any:
     # Where the separator is a semicolon or a tab, a bare one would start a cell of its own.
     special = pc.match_substring_regex(text, '[",;\t\r\n]')
     if pc.any(special).as_py():
-        text = pc.if_else(special, pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', ""), text)
+        text = pc.if_else(
+            special, pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', ""), text
+        )
     return text

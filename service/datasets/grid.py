@@ -32,6 +32,10 @@ def month_phase(month: Any, anchor: Any, time_of_day: Any) -> Any:
     return (month * _ANCHORS + anchor) * DAY + time_of_day
 
 
+def month_parts(phase: Any) -> tuple[Any, Any, Any]:
+    return phase // DAY // _ANCHORS, phase // DAY % _ANCHORS, phase % DAY
+
+
 def month_of(moments: Integers) -> Integers:
     return moments.astype("M8[us]").astype("M8[M]").astype(np.int64)
 
@@ -102,12 +106,12 @@ class Grid:
             return (week * 7 + np.array(self.weekdays)[rank] - 3) * DAY + phase
         if not self.months:
             return steps * self.width + phase
-        month, anchor = np.divmod(np.asarray(phase) // DAY, _ANCHORS)
+        month, anchor, time_of_day = month_parts(phase)
         months = steps * self.months + month
         first, last = first_day(months), first_day(months + 1) - 1
         days = np.where(anchor == FIRST_WEEKDAY, first + np.maximum(weekday(first) - 4, 0) * 2 % 3, first + anchor)
         days = np.where(anchor == LAST_WEEKDAY, last - np.maximum(weekday(last) - 4, 0), np.minimum(days, last))
-        return days * DAY + phase % DAY
+        return days * DAY + time_of_day
 
     def floor(self, moments: Integers, phase: Phases) -> Integers:
         """Return the step at or before each moment."""
@@ -116,7 +120,7 @@ class Grid:
             return week * len(self.weekdays) + np.searchsorted(self.weekdays, day, "right") - 1
         if not self.months:
             return (moments - phase) // self.width
-        steps = (month_of(moments) - phase // DAY // _ANCHORS) // self.months
+        steps = (month_of(moments) - month_parts(phase)[0]) // self.months
         return steps - (self.moments(steps, phase) > moments)
 
     def nearest(self, moments: Integers, phase: Phases) -> Integers:

@@ -33,6 +33,7 @@ class Report(BaseModel):
     layout: str | None = None
     time_columns: list[str] = []
     id_columns: list[str] = []
+    skipped_columns: list[str] = []
     rows_read: int = Field(0, description="Rows of data in the file.")
     observations: int = Field(0, description="Readings in those rows, before any merging or resampling.")
     first_time: str | int | None = Field(None, description="The earliest time in the file, before it met the grid.")
@@ -52,6 +53,7 @@ def without_series(stored: dict[str, Any], unique_id: str) -> dict[str, Any]:
     """Remove a series from a stored report. Messages never hold ids."""
     report = Report.model_validate(stored)
     report.notes = [note for note in report.notes if note.column != unique_id and note.unique_ids != [unique_id]]
+    report.skipped_columns = [name for name in report.skipped_columns if name != unique_id]
     for note in report.notes:
         if unique_id in note.unique_ids:
             at = note.unique_ids.index(unique_id)

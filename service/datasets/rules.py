@@ -13,8 +13,8 @@ from elman_engine.streaming import Column, Floats, Integers
 from service.datasets import limits
 from service.datasets.grid import Grid
 from service.datasets.numbers import MISSING, NumberSpelling, is_missing_number
-from service.datasets.timing import Timing, bound, place
 from service.datasets.times import TimeSpelling
+from service.datasets.timing import Timing, bound, place
 from service.errors import InvalidData
 
 Aggregate = Literal["mean", "sum", "min", "max", "first", "last", "median"]
@@ -35,7 +35,7 @@ class Rules:
     columns: tuple[Column, ...]
     phase: int = 0  # that of most series
     tolerance: int = 0  # how far from its step a reading may be, in microseconds
-    resampled: bool = False  # a reading belongs to the step that it falls in
+    resampled: bool = False  # each step holds the readings that fall in it, merged by `agg`
     agg: Aggregate | None = None
     times: TimeSpelling = field(default_factory=TimeSpelling)
     numbers: tuple[NumberSpelling, ...] = ()  # one per column, or none where all are plain
@@ -101,7 +101,7 @@ class Rules:
             return None
         if self.columns[column].categories is not None:
             return self._label(column, raw)
-        number = self._number(column, raw) if isinstance(raw, str) else raw
+        number = read_cell(raw, self.spelling(column), self.na_values) if isinstance(raw, str) else raw
         if number is None:
             return None
         if not isinstance(number, float | int):
@@ -111,13 +111,6 @@ class Rules:
         if not abs(number) <= limits.MAX_MAGNITUDE:
             raise self._refusal(column, raw, f"is not a number within ±{limits.MAX_MAGNITUDE:g}. Send one, or null")
         return float(number)
-
-    def _number(self, column: int, text: str) -> object:
-        if text.strip() in self.na_values or is_missing_number(text):
-            return None
-        with suppress(ValueError):
-            return self.spelling(column).read(text)
-        return {"true": 1.0, "false": 0.0}.get(text.strip().lower(), text)
 
     def _label(self, column: int, raw: object) -> str | None:
         if not isinstance(raw, str | int | float) or (isinstance(raw, float) and not math.isfinite(raw)):
@@ -197,6 +190,15 @@ class Rules:
             if (column.name in self.counters) != (column.name in other.counters):
                 return f"the column {name} is a cumulative counter in only one of them"
         return None
+
+
+def read_cell(text: str, spelling: NumberSpelling, na_values: Sequence[str]) -> float | str | None:
+    """Return a cell's number, None for a missing one, or the text where it is neither."""
+    if text.strip() in na_values or is_missing_number(text):
+        return None
+    with suppress(ValueError):
+        return spelling.read(text)
+    return {"true": 1.0, "false": 0.0}.get(text.strip().lower(), text)
 
 
 def is_missing_label(label: str, na_values: Sequence[str]) -> bool:

@@ -18,7 +18,9 @@ class FileOptions(Strict):
     """How to take a file apart. Each is inferred where it is left out."""
 
     time_col: Labels = Field([], description="The column of times, or each of its parts. `none`: rows in order.")
-    id_col: Labels = Field([], description="The column that tells series apart, or each of several. `none`: one series.")
+    id_col: Labels = Field(
+        [], description="The column that tells series apart, or each of several. `none`: one series."
+    )
     skip_col: Labels = Field([], description="Columns to leave out.")
     layout: Literal["long", "wide", "transposed"] | None = Field(
         None, description="`long`: a row per reading. `wide`: a column per series. `transposed`: times in the header."
@@ -41,7 +43,10 @@ class UploadOptions(FileOptions):
     name: Name = Field(description="The new dataset's name.", examples=["load"])
     freq: Word | None = Field(None, description="The step, such as `15min`, `h`, `D`, `B`, `W` or `MS`.")
     timezone: Word | None = Field(None, description="The zone of local times, such as `Europe/Berlin`.")
-    cumulative: Labels = Field([], description="Columns that are running totals, or `true` for every column of numbers.")
+    text_col: Labels = Field([], description="Columns to read as categories, even where they hold numbers.")
+    cumulative: Labels = Field(
+        [], description="Columns that are running totals, or `true` for every column of numbers."
+    )
 
 
 class AppendOptions(FileOptions):

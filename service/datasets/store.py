@@ -61,20 +61,30 @@ def _revision(row: Any) -> Revision:
     return Revision(row.id, row.name, row.number, Rules.from_json(row.rules), row.n_series, row.rows, row.dataset_id)
 
 
-def _seen_by(revision_id: int) -> sa.ColumnElement[bool]:
+def first_report(db: sa.Connection, revision: Revision) -> Report:
+    """The report of the upload that began a dataset."""
+    first = sa.select(revisions.c.report).where(revisions.c.dataset_id == revision.dataset_id, revisions.c.number == 1)
+    return Report.model_validate(db.scalar(first) or {})
+
+
+def seen_by(revision_id: int) -> sa.ColumnElement[bool]:
     """The chunks of a revision and of those before it. It sees its own even before it is published."""
     dataset_id = sa.select(revisions.c.dataset_id).where(revisions.c.id == revision_id).scalar_subquery()
     drafts = sa.select(revisions.c.id).where(
         revisions.c.dataset_id == dataset_id, revisions.c.number.is_(None), revisions.c.id != revision_id
     )
-    return (chunks.c.dataset_id == dataset_id) & (chunks.c.revision_id <= revision_id) & chunks.c.revision_id.not_in(drafts)
+    return (
+        (chunks.c.dataset_id == dataset_id)
+        & (chunks.c.revision_id <= revision_id)
+        & chunks.c.revision_id.not_in(drafts)
+    )
 
 
 def extents(revision_id: int) -> sa.Select[Any, Any, Any, Any]:
     """Query each series' `Extent`. Series only grow, so superseded chunks do not change it."""
     first = sa.func.min(chunks.c.first_step)
     length = sa.func.max(chunks.c.first_step + chunks.c.length) - first
-    query = sa.select(chunks.c.unique_id, sa.func.min(chunks.c.phase), first, length).where(_seen_by(revision_id))
+    query = sa.select(chunks.c.unique_id, sa.func.min(chunks.c.phase), first, length).where(seen_by(revision_id))
     return query.group_by(chunks.c.unique_id).order_by(chunks.c.unique_id)
 
 
@@ -103,7 +113,7 @@ def read_chunks(
 ) -> Iterator[Chunk]:
     """Yield a revision's chunks by series and block, from the first to the last of `blocks`."""
     key = (chunks.c.unique_id, chunks.c.block)
-    newest = sa.select(sa.func.max(chunks.c.id), sa.func.max(chunks.c.length)).where(_seen_by(revision.id))
+    newest = sa.select(sa.func.max(chunks.c.id), sa.func.max(chunks.c.length)).where(seen_by(revision.id))
     newest = newest.group_by(*key).order_by(*key)
     listed = list(_rows(db, newest.where(chunks.c.block.between(*blocks)) if blocks else newest, unique_ids))
     longest = max((length for _, length in listed), default=1)
@@ -134,7 +144,9 @@ def create(
     return create_from_chunks(database, name, rules, encoded, Report.model_validate(report or {}))
 
 
-def create_from_chunks(database: Database, name: str, rules: Rules, encoded: Iterable[Chunk], report: Report) -> Revision:
+def create_from_chunks(
+    database: Database, name: str, rules: Rules, encoded: Iterable[Chunk], report: Report
+) -> Revision:
     with database.write() as db:
         check_free(db, name)
         dataset_id = db.execute(sa.insert(datasets).returning(datasets.c.id)).scalar_one()
@@ -214,7 +226,9 @@ def summary(rules: Rules, index: Sequence[Extent]) -> dict[str, Any]:
 def erase_series(db: sa.Connection, unique_id: str) -> list[int]:
     """Remove a series from every revision and report of every dataset, and return the revisions that held it."""
     own = chunks.c.dataset_id.in_(sa.select(datasets.c.id)) & (chunks.c.unique_id == unique_id)
-    since = db.execute(sa.select(chunks.c.dataset_id, sa.func.min(chunks.c.revision_id)).where(own).group_by("dataset_id"))
+    since = db.execute(
+        sa.select(chunks.c.dataset_id, sa.func.min(chunks.c.revision_id)).where(own).group_by("dataset_id")
+    )
     firsts = since.all()
     db.execute(sa.delete(chunks).where(own))
     held = []
@@ -230,6 +244,6 @@ def erase_series(db: sa.Connection, unique_id: str) -> list[int]:
 
 def read_history(rules: Rules, rows: Sequence[Any] | Mapping[str, Any], unique_id: str = SINGLE_ID) -> list[Series]:
     """Read the JSON rows of a request as an append would. Rows without a `unique_id` are the series `unique_id`."""
-    from service.datasets.reading import history
+    from service.datasets.reading import more_rows
 
-    return history.read(rules, rows, unique_id)
+    return more_rows.history(rules, rows, unique_id)

@@ -11,7 +11,7 @@ from service.datasets.month_names import month_number
 from service.datasets.zones import DAY, HOUR, MINUTE, SECOND
 
 Order = Literal["dmy", "mdy", "ymd"]
-Numbering = Literal["s", "ms", "us", "ns", "digits", "year.month", "decimal year", "serial"]
+Numbering = Literal["s", "ms", "us", "ns", "digits", "year.month", "year.quarter", "decimal year", "serial"]
 # What the clock shows, in microseconds since 1970, and how far it is ahead of UTC where that is written.
 Time = tuple[int, int | None]
 
@@ -24,7 +24,9 @@ _ORDINAL_1970 = date(1970, 1, 1).toordinal()
 _ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2}
 _ZONE_HOURS |= {"EET": 2, "EEST": 3, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _ZONE_HOURS |= {"JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
-_ZONE = rf"(?: ?(?P<zone>{'|'.join(_ZONE_HOURS)}))?(?: ?(?P<sign>[+-])(?P<zh>\d\d?)(?::?(?P<zm>\d\d)(?::(?P<zs>\d\d))?)?)?"
+_ZONE = (
+    rf"(?: ?(?P<zone>{'|'.join(_ZONE_HOURS)}))?(?: ?(?P<sign>[+-])(?P<zh>\d\d?)(?::?(?P<zm>\d\d)(?::(?P<zs>\d\d))?)?)?"
+)
 _HALF = r"[ap]\.? ?m\b\.?"
 _CLOCK = re.compile(
     rf"(?P<early>[上下]午|午[前後]|오[전후])? ?(?P<h>\d\d?)"
@@ -129,6 +131,8 @@ def read_number(text: str, numbering: Numbering) -> Time:
     if numbering == "year.month":
         whole, _, month = text.replace(",", ".").partition(".")
         return _midnight(date(int(whole), 10 if month == "1" else int(month), 1)), None
+    if numbering == "year.quarter":
+        return _midnight(date(int(number), int(number % 1 * 30) - 2, 1)), None
     if numbering == "decimal year":
         # Months are written by their start, often rounded down, or by their middle.
         return _midnight(date(int(number), min(int(number % 1 * 12 + Decimal("0.1")), 11) + 1, 1)), None

@@ -1,13 +1,13 @@
 """Put times on a grid by settled rules: a whole column of them, or one streamed reading."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from elman_engine.streaming import Integers
 from service.datasets import zones
-from service.datasets.grid import Grid, Phases
+from service.datasets.grid import Grid, Phases, month_of
 from service.datasets.times import NUMBER, OrderNeeded, TimeSpelling
 from service.datasets.zones import DAY, HOUR, MINUTE, SECOND
 from service.errors import InvalidData
@@ -52,18 +52,28 @@ class Timing:
 
     def _localise(self, zone: str, wall: Integers) -> tuple[Integers, Integers, Mask]:
         # The end of an interval belongs to the clock that ran during it.
-        lead = self.tolerance + 1 if self.spelling.interval_end else 0
-        first, last, skipped = zones.localise(zone, wall - lead if lead else wall)
-        return (first + lead, last + lead, skipped) if lead else (first, last, skipped)
+        lead = int(self.spelling.interval_end)
+        first, last, skipped = zones.localise(zone, wall - lead)
+        if self.tolerance and not lead:
+            # A reading that is a little early for a step just after the change may be written by that step's clock.
+            _, later, still_skipped = zones.localise(zone, wall + self.tolerance)
+            later -= self.tolerance
+            early = ~still_skipped & (skipped | (later > last))
+            first, last, skipped = (
+                np.where(early & skipped, later, first),
+                np.where(early, later, last),
+                skipped & ~early,
+            )
+        return first + lead, last + lead, skipped
 
     def steps(self, moments: Integers, phase: Phases) -> tuple[Integers, Mask]:
         """Return each moment's step, and whether it is too far from that to count."""
-        if self.resampled and not self.grid.weekdays:
-            return self.grid.floor(moments, phase), np.zeros(len(moments), bool)
+        if self.resampled and self.grid.months:
+            return month_of(moments) // self.grid.months, np.zeros(len(moments), bool)
         steps = self.grid.floor(moments, phase) if self.resampled else self.grid.nearest(moments, phase)
         apart = self.grid.moments(steps, phase)
         apart -= moments
-        return steps, np.abs(apart, out=apart) > (DAY - 1 if self.resampled else self.tolerance)
+        return steps, np.abs(apart, out=apart) > (self.grid.width - 1 if self.resampled else self.tolerance)
 
     def first_phases(self, moments: Integers) -> Integers:
         """Return the phases of new series that start at these moments: the usual one wherever it fits."""
@@ -76,7 +86,7 @@ class Timing:
         return f"the grid of {self.grid.freq or 'whole numbers'}, which has steps at {before} and {after}{within}"
 
 
-def rounded(moments: Integers, slack: int) -> Integers:
+def rounded(moments: Integers, slack: int | Integers) -> Integers:
     """Return the roundest time within `slack` of each moment."""
     result = moments
     for unit in reversed(_ROUND):
@@ -100,15 +110,22 @@ def place(timing: Timing, ds: str, phase: int | None) -> tuple[tuple[int, ...], 
         raise InvalidData(f'ds: the clocks of {timing.grid.timezone} skip "{ds}". Send the time with its offset.')
     if phase is None:
         phase = int(timing.first_phases(moments[:1])[0])
-    steps, off = timing.steps(moments, phase)
+    # One raw reading is not the sum or the mean of its step, so it has no place where steps were resampled.
+    steps, off = replace(timing, resampled=False).steps(moments, phase)
     if off.all():
         grid = timing.describe(phase, int(timing.grid.floor(moments, phase)[0]))
-        raise InvalidData(f'ds: "{ds}" is off {grid}. Send a time on the grid.', code="off_grid")
+        remedy = (
+            "The data was resampled by freq and agg: send one merged reading per step"
+            if timing.resampled
+            else "Send a time on the grid"
+        )
+        raise InvalidData(f'ds: "{ds}" is off {grid}. {remedy}.', code="off_grid")
     return tuple(dict.fromkeys(steps[~off].tolist())), phase
 
 
-def bound(timing: Timing, ds: str, phase: Phases) -> Integers:
-    return timing.grid.floor(_moments(timing, ds, ranges=True)[0][:1], phase)
+def bound(timing: Timing, ds: str, phase: Phases, before: bool = False) -> Integers:
+    """Return the last step that is not after a time or, with `before`, that is before it."""
+    return timing.grid.floor(_moments(timing, ds, ranges=True)[0][:1] - before, phase)
 
 
 def _moments(timing: Timing, ds: str, ranges: bool = False) -> tuple[Integers, bool]:
@@ -116,7 +133,9 @@ def _moments(timing: Timing, ds: str, ranges: bool = False) -> tuple[Integers, b
     if not timing.grid.has_times:
         number = float(ds.replace(",", ".")) if NUMBER.fullmatch(ds.strip()) else 0.5
         if number % 1 or abs(number) > MAX_INTEGER_DS:
-            raise InvalidData(f'ds: "{shown}" is not a whole number. This data has no times: send the number of a step.')
+            raise InvalidData(
+                f'ds: "{shown}" is not a whole number. This data has no times: send the number of a step.'
+            )
         return np.array([int(number)]), False
     try:
         wall, ahead = timing.spelling.read(ds)

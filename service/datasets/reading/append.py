@@ -1,0 +1,152 @@
+"""Lay a file's rows over a revision, and return the chunks that change."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from elman_engine.streaming import Floats
+from service.datasets import limits, store
+from service.datasets.chunks import BLOCK_STEPS, Chunk, Extent, Prepared, Series, encode, join
+from service.datasets.reading import files, more_rows, placing, sharing
+from service.datasets.reading.observations import Precedent
+from service.datasets.reading.placing import Placed
+from service.datasets.report import Report
+from service.datasets.rules import SINGLE_ID, Rules, quoted
+from service.datasets.schemas import AppendOptions
+from service.datasets.store import Revision
+from service.datasets.unpacking import Container
+from service.datasets.zones import DAY
+from service.db import Database
+from service.errors import Conflict, InvalidData
+
+_SERIES_PER_READ = 500
+
+
+def prepare(
+    path: Path, container: Container, options: AppendOptions, source: Database | str, base: Revision
+) -> Prepared:
+    database = Database(source) if isinstance(source, str) else source
+    with database.read() as db:
+        known = {extent.unique_id: extent for extent in store.series_index(db, base.id)}
+        precedent = Precedent(base.rules, store.first_report(db, base))
+
+    @lru_cache(16)
+    def block(unique_id: str, number: int) -> Series | None:
+        with database.read() as db:
+            chunks = list(store.read_chunks(db, base, [unique_id], (number, number)))
+        return join(chunks, len(base.rules.columns)) if chunks else None
+
+    def stored(unique_id: str, step: int) -> Floats | None:
+        held = block(unique_id, step // BLOCK_STEPS)
+        rows = held.values[step - held.first_step :][:1] if held and step >= held.first_step else []
+        return rows[0] if len(rows) and not np.isnan(rows[0]).all() else None
+
+    report = Report()
+    default_id = next(iter(known), SINGLE_ID) if len(known) < 2 else None
+    table = files.read(path, container, options, report)
+    rules, placed = more_rows.read(table, options, precedent, known, default_id, report, stored)
+    _check_growth(placed, known, rules)
+    tally: Counter[str] = Counter()
+    changed: list[Chunk] = []
+    series = _series(placed, known, rules)
+    while batch := list(islice(series, _SERIES_PER_READ)):
+        held = _held(database, base, [one for one in batch if one.unique_id in known])
+        for one in batch:
+            changed += _overlaid(one, held.get(one.unique_id, {}), rules, placed, options, tally)
+    return Prepared(rules, changed, report, tally)
+
+
+def _check_growth(placed: Placed, known: Mapping[str, Extent], rules: Rules) -> None:
+    """Refuse rows that are ages from their series, and a dataset that would pass a limit."""
+    lengths = {unique_id: extent.length for unique_id, extent in known.items()}
+    bounds = placed.found.bounds()
+    ends = [
+        max((own.first_step + own.length for own in known.values()), default=0),
+        min((own.first_step for own in known.values()), default=0),
+    ]
+    allowed = max(
+        5 * (ends[0] - ends[1]), 100, 366 * DAY // rules.grid.width if rules.grid.has_times else limits.SPARSE_STEPS
+    )
+    for i, new in enumerate(placed.extents()):
+        old = known.get(new.unique_id, new)
+        late, early = new.first_step - ends[0], ends[1] - new.first_step - new.length
+        if (new.unique_id in known or (known and not new.unique_id)) and max(late, early) > allowed:
+            problem = f"the time is {max(late, early):,} steps from the dataset's rows"
+            raise InvalidData(
+                f"{placed.found.place(int(bounds[i]))}: {problem}. Fix it, or start another dataset.", code="stray_time"
+            )
+        lengths[new.unique_id] = max(old.first_step + old.length, new.first_step + new.length) - min(
+            old.first_step, new.first_step
+        )
+    placing.check_totals(len(lengths), sum(lengths.values()), len(rules.columns))
+
+
+def _series(placed: Placed, known: Mapping[str, Extent], rules: Rules) -> Iterator[Series]:
+    series = placed.series()
+    if placed.found.ids[0]:
+        return series
+    # Shared rows reach the series that the file lacks, and the stored steps of those that it has.
+    shared, own = next(series), {one.unique_id: one for one in series}
+    for unique_id, extent in known.items():
+        start = max(shared.first_step, extent.first_step)
+        one = own.get(unique_id, Series(unique_id, extent.phase, start, shared.values[:0]))
+        lead = np.full((max(one.first_step - start, 0), len(rules.columns)), np.nan)
+        own[unique_id] = replace(one, first_step=one.first_step - len(lead), values=np.vstack([lead, one.values]))
+    return (one for one in sharing.spread(shared, own.values(), rules.grid) if len(one.values))
+
+
+def _held(database: Database, base: Revision, series: list[Series]) -> dict[str, dict[int, Chunk]]:
+    held: dict[str, dict[int, Chunk]] = {}
+    if series:
+        first, last = min(one.first_step for one in series), max(one.first_step + len(one.values) - 1 for one in series)
+        with database.read() as db:
+            for chunk in store.read_chunks(
+                db, base, [one.unique_id for one in series], (first // BLOCK_STEPS, last // BLOCK_STEPS)
+            ):
+                held.setdefault(chunk.unique_id, {})[chunk.block] = chunk
+    return held
+
+
+def _overlaid(
+    new: Series, held: Mapping[int, Chunk], rules: Rules, placed: Placed, options: AppendOptions, tally: Counter[str]
+) -> Iterator[Chunk]:
+    """Yield the blocks of one series that change. An empty cell leaves the stored value as it is."""
+    for part in new.blocks():
+        chunk = held.get(part.first_step // BLOCK_STEPS)
+        given = ~np.isnan(part.values)
+        if chunk is None:
+            tally["added"] += int(given.any(axis=1).sum())
+            yield from encode(part)
+            continue
+        old = join([chunk], len(rules.columns))
+        first = min(old.first_step, part.first_step)
+        values = np.full((max(old.end, part.end) - first, len(rules.columns)), np.nan)
+        values[old.first_step - first : old.end - first] = old.values
+        under = values[part.first_step - first : part.end - first]
+        fills, changes = given & np.isnan(under), given & ~np.isnan(under) & (under != part.values)
+        if changes.any() and options.on_conflict != "replace":
+            row, column = np.argwhere(changes)[0].tolist()
+            raise _conflict(part, row, column, under[row, column], rules, placed)
+        replaced, added = changes.any(axis=1), fills.any(axis=1)
+        tally.update(replaced=int(replaced.sum()), added=int((added & ~replaced).sum()))
+        tally["duplicates"] += int((given.any(axis=1) & ~added & ~replaced).sum())
+        if replaced.any() or added.any() or len(values) > len(old.values):
+            np.copyto(under, part.values, where=given)
+            yield from encode(replace(old, first_step=first, values=values))
+
+
+def _conflict(part: Series, row: int, column: int, old: float, rules: Rules, placed: Placed) -> Conflict:
+    step, found, labels = part.first_step + row, placed.found, rules.columns[column].categories
+    own = found.series == (found.ids.index(part.unique_id) if part.unique_id in found.ids else 0)
+    place = found.place(int(np.argmax(own & (placed.steps == step))))
+    was, now = (
+        quoted(labels[int(value)]) if labels else repr(float(value)) for value in (old, part.values[row, column])
+    )
+    time = rules.grid.labels(np.array([step]), part.phase)[0]
+    cell = f"{quoted(rules.names[column])} of the series {quoted(part.unique_id)} at {time}"
+    return Conflict(f"{place}: {cell} is stored as {was}, not {now}. Set on_conflict=replace to change it.")

@@ -1,0 +1,190 @@
+"""Take CSV and its relatives apart. Every cell stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from service.datasets.reading import header
+from service.datasets.reading.header import Row
+from service.datasets.reading.kinds import kind
+from service.datasets.reading.table import Table, check_size
+from service.datasets.report import Report
+from service.datasets.schemas import FileOptions
+from service.errors import InvalidData
+
+_SEPARATORS = ("\t", ";", "|", ",")
+_NONE = "\x1f"  # splits nothing, for a file of one column
+_HEAD_BYTES = 2**20
+_BLOCK_BYTES = 4 * 2**20
+
+
+def read(data: bytes, options: FileOptions, report: Report) -> Table:
+    """Read UTF-8 text."""
+    separator = _given(options.separator) or _separator(_head(data))
+    report.format, report.separator = "csv", None if separator == _NONE else separator
+    if separator == " ":
+        data = re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb"[ \t]+", b" ", data))
+    elif f'{separator} "'.encode() in data[:_HEAD_BYTES]:
+        data = re.sub(rb'("[^"]*")|(?<=%s) +(?=")' % re.escape(separator.encode()), rb"\1", data)
+    head = _head(data)
+    rows, lines = _split(head, separator)
+    found = header.find(rows, lines, options.header_row, report)
+    first_line = lines[found.start]
+    skipped = sum(len(line.encode()) for line in head[: first_line - 1])
+    width = len(next(iter(header.body(rows[found.start :])), found.names))
+    n_lines = (
+        max(data.count(b"\n"), data.count(b"\r") if b"\r" in data else 0) + (data[-1:] not in b"\r\n") - first_line + 1
+    )
+    check_size(n_lines, max(width, len(found.names)))
+    table = _parse(pa.py_buffer(data).slice(skipped), separator, found.names, width, first_line)
+    if len(table) < n_lines:
+        _count_inner_lines(table, separator)
+    table.has_blank_lines = any(not row for row in rows[found.start : -1])
+    return table
+
+
+def _given(separator: str | None) -> str | None:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
+    if separator and (len(separator) > 1 or not separator.isascii() or separator in '"\r\n'):
+        raise InvalidData("separator: give one ASCII character, tab or space.")
+    return separator
+
+
+def _head(data: bytes) -> list[str]:
+    text = data[:_HEAD_BYTES].decode(errors="ignore")
+    lines = list(islice(io.StringIO(text, newline=""), header.HEAD_ROWS + 1))
+    if len(lines) < 3 and len(data) > _HEAD_BYTES:
+        raise InvalidData(f"The first lines are longer than the limit of {_HEAD_BYTES // 2:,} bytes. Send a table.")
+    return lines[:-1] if len(data) > _HEAD_BYTES else lines
+
+
+def _split(lines: Sequence[str], separator: str) -> tuple[list[Row], list[int]]:
+    """Return rows, and the number of the line that each starts on."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator == " ")
+    rows: list[Row] = []
+    starts = [1]
+    try:
+        for row in reader:
+            rows.append(row)
+            starts.append(reader.line_num + 1)
+    except csv.Error as error:
+        raise _open_quote(starts[-1]) from error
+    return rows, starts[:-1]
+
+
+def _open_quote(line: int) -> InvalidData:
+    return InvalidData(f"Line {line}: a quote is never closed, or a cell is far too long. Fix the line.", line=line)
+
+
+def _separator(lines: Sequence[str]) -> str:
+    """Choose the separator that frees the most numbers and times, in rows of one length."""
+    if lines and (declared := re.fullmatch(r'"?sep=([ -!#-~\t])"?[,;\s]*', lines[0], re.IGNORECASE)):
+        return declared[1]
+    lines = lines[:20] + lines[20 :: len(lines) // 100 + 1] if not any(line.count('"') % 2 for line in lines) else lines
+    scores = {mark: _score(lines, mark) for mark in _SEPARATORS if any(mark in line for line in lines)}
+    best = max(scores, key=lambda mark: scores[mark], default=_NONE)
+    alone = [kind(row[0]) for row in _split(lines, _NONE)[0] if row]
+    if sum(own != "text" for own in alone) > len(alone) / 2 or alone[1:] == ["number"]:
+        # One column of numbers such as 1,5, unless a header has the separator too.
+        named = [line for line, own in zip(filter(str.strip, lines), alone, strict=False) if own == "text"]
+        if named and not any(best in line for line in named) and not any(own == "time" for own in alone):
+            return _NONE
+    typed, split = scores.get(best, (0, 0))
+    if typed or split > 0.9:
+        return best
+    return " " if _score([line.strip() for line in lines], " ")[0] else _NONE
+
+
+def _score(lines: Sequence[str], separator: str) -> tuple[float, float]:
+    try:
+        rows = [row for row in _split(lines, separator)[0] if row]
+    except InvalidData:
+        return 0, 0
+    typical = header.body(rows)
+    if not typical or len(typical[0]) < 2:
+        return 0, 0
+    typed = sum(kind(cell) != "text" and bool(cell.strip()) for row in typical for cell in row[:40]) / len(typical)
+    return round(typed, 1), sum(len(row) == len(typical[0]) for row in rows) / len(rows)
+
+
+def _parse(data: Any, separator: str, names: list[str], width: int, first_line: int) -> Table:
+    ragged: dict[int, str] = {}
+
+    def set_aside(row: Any) -> str:
+        ragged[row.number - 1] = row.text
+        return "skip"
+
+    keys = [str(i) for i in range(width)]
+    try:
+        # On one thread, rows keep their numbers and the other cores stay free.
+        parsed = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        raise InvalidData(
+            "A quote is never closed, a line is far too long, or the encoding is wrong. Check the file."
+        ) from error
+    blank = [pa.chunked_array([pa.repeat("", len(parsed))])] * (len(names) - width) if len(names) > width else []
+    columns = parsed.columns + blank
+    table = Table(names, columns[: len(names)], np.arange(first_line, first_line + len(parsed), dtype=np.int32))
+    extra = np.zeros(len(parsed), bool)
+    for column in columns[len(names) :]:
+        extra |= pc.not_equal(pc.utf8_trim_whitespace(column), "").to_numpy()
+    kept = table.lines
+    if ragged:
+        kept = _put_back(table, ragged, separator, first_line)
+    table.overlong = sorted(table.overlong + kept[extra].tolist())
+    return table
+
+
+def _put_back(table: Table, ragged: dict[int, str], separator: str, first_line: int) -> Any:
+    """Fit rows of another length in at their places, and return the lines of the others."""
+    width, total = len(table.columns), len(table) + len(ragged)
+    rows = [next(iter(_split([text], separator)[0]), []) for text in ragged.values()]
+    for at, text, row in zip(ragged, ragged.values(), rows, strict=True):
+        if text.count('"') % 2 and re.search(r"[\r\n].*\d", text):
+            raise _open_quote(first_line + at)
+        if header.filled(row) > width:
+            table.overlong.append(first_line + at)
+        elif len(row) < header.filled(table.headers) and header.filled(row):
+            table.short.append(first_line + at)
+    others = np.delete(np.arange(total), list(ragged))
+    order = np.argsort(np.concatenate([others, list(ragged)]), kind="stable")
+    at_end = min(ragged) == len(table)
+    for i, column in enumerate(table.columns):
+        added = pa.array([row[i] if i < len(row) else "" for row in rows], pa.string())
+        joined = pa.chunked_array([*column.chunks, added])
+        table.columns[i] = joined if at_end else joined.take(order)
+    table.lines = np.arange(first_line, first_line + total, dtype=np.int32)
+    return others + first_line
+
+
+def _count_inner_lines(table: Table, separator: str) -> None:
+    """Keep line numbers true below cells that span lines, and refuse a cell that has swallowed rows."""
+    inner = np.zeros(len(table), np.int32)
+    row_like = (
+        rf"[\r\n](?:[^\r\n]*{re.escape(separator)}){{{min(len(table.columns) - 1, 50)}}}[^\r\n]*\d|[\r\n][-\d]\S*\d"
+    )
+    for column in table.columns:
+        breaks = pc.count_substring_regex(column, r"\r\n?|\n").to_numpy()
+        if breaks.any() and (row := pc.index(pc.match_substring_regex(column, row_like), True).as_py()) >= 0:
+            raise _open_quote(int(table.lines[row]))
+        inner += breaks
+    moved = table.lines + np.cumsum(inner, dtype=np.int32) - inner
+    table.overlong, table.short = (
+        moved[np.array(own, int) - table.lines[0]].tolist() for own in (table.overlong, table.short)
+    )
+    table.lines = moved

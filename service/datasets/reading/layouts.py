@@ -1,0 +1,139 @@
+"""Bring tables with times in the header, or with a column per series, to one row per reading."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from service.datasets.month_names import month_number
+from service.datasets.reading import time_numbers, words
+from service.datasets.reading.kinds import Kind, kind
+from service.datasets.reading.table import Cells, Table, check_size, distinct, listed, sample
+from service.datasets.report import Report
+from service.errors import InvalidData
+
+VALUE = "y"
+
+
+def header_times(table: Table, kinds: Sequence[Kind], forced: bool) -> tuple[str, dict[int, str]] | None:
+    """Find columns that are headed by times, or by parts of one. Return which part, and each one's text."""
+    headers = {i: name for i, name in enumerate(table.headers) if kinds[i] != "time"}
+    parts = {words.part(name) for name in table.headers}
+    has_dates = "time" in kinds or "day" in parts or any(words.time_rank(name) > 1 for name in table.headers)
+    has_years = "year" in parts or (
+        kinds[0] == "number" and time_numbers.numbering(sample(table.columns[0]), False) == "digits"
+    )
+    least = 2 if forced else 3
+    if len(clocks := {i: name for i, name in headers.items() if kind(name) == "clock"}) >= least and has_dates:
+        return "time", clocks
+    numbered = {
+        i: found[1]
+        for i, name in headers.items()
+        if (found := re.fullmatch(r"(?i:h|he|hr|hour|d|day)? ?(\d\d?)h?", name))
+    }
+    run = [int(number) for number in numbered.values()]
+    if has_dates and run in (list(range(24)), list(range(1, 25))) and not _has_clock(table, kinds):
+        return "hour", numbered
+    if has_years and "month" in parts and not has_dates and run == list(range(1, 32)):
+        return "day", numbered
+    if has_years and not has_dates and "month" not in parts:
+        months = {i: str(month) for i, name in headers.items() if (month := _month(name))}
+        if len(set(months.values())) == len(months) >= (12 if run else least):
+            return "month", months
+        if len(quarters := {i: name for i, name in headers.items() if re.fullmatch(r"(?i:Q|Qtr|T) ?[1-4]", name)}) == 4:
+            return "quarter", quarters
+    dated = {i: text for i, name in headers.items() if (text := _date(name))}
+    # Meters may be numbered 2001, 2002 and so on, but then another column has the times.
+    if len(dated) >= least and (
+        forced or not (has_dates or has_years) or all(kind(own) == "time" for own in dated.values())
+    ):
+        return "ds", dated
+    if forced:
+        steps = [i for i in headers if kinds[i] in ("number", "missing") and words.id_rank(table.names[i]) < 1]
+        return "step", {i: str(step) for step, i in enumerate(steps)}
+    return None
+
+
+def _has_clock(table: Table, kinds: Sequence[Kind]) -> bool:
+    cells = [cell for i, own in enumerate(kinds) if own in ("time", "clock") for cell in sample(table.columns[i], 10)]
+    return any(re.search(r"\d:\d", cell) and not re.search(r"\b00?:00", cell) for cell in cells)
+
+
+def _month(name: str) -> int | None:
+    with suppress(ValueError):
+        return int(found[1]) if (found := re.fullmatch(r"M?(0?[1-9]|1[012])[月월]?", name)) else month_number(name)
+    return None
+
+
+def _date(name: str) -> str | None:
+    if kind(name) == "time":
+        return name
+    # Years come with a letter before them, or a remark after them: X2020, 2020 [YR2020].
+    found = re.fullmatch(r"(?:X|Y|F|FY|YR)?(\d{4}(?:\.\d\d?|\d\d|\d{4})?)(?: ?[\[(].*|\*)?", name)
+    return found[1] if found and time_numbers.numbering([found[1]], False) else None
+
+
+def melt(
+    table: Table, kinds: Sequence[Kind], part: str, cells: dict[int, str], report: Report
+) -> tuple[Table, list[str]]:
+    """Stack the columns that are headed by times. Return the new table, and its time columns."""
+    if not cells:
+        raise InvalidData("layout: no column is headed by a time or holds numbers. Leave layout out.")
+    others = [i for i in range(len(kinds)) if i not in cells]
+    timed = [] if part in ("ds", "step") else _time_columns(table, kinds, others, part)
+    kept = [
+        i
+        for i in others
+        if i in timed or kinds[i] == "text" or (kinds[i] == "number" and (i == 0 or words.id_rank(table.names[i]) > 0))
+    ]
+    if left := [table.names[i] for i in others if i not in kept and kinds[i] != "missing"]:
+        report.note(
+            "summary_columns", f"Left out columns beside those headed by times: {listed(left)}.", count=len(left)
+        )
+    table = _without_empty_rows(table, list(cells), report)
+    check_size(len(table) * len(cells), len(kept) + 2)
+    stacked = [table.columns[i] for i in cells]
+    if len({column.type for column in stacked}) > 1:
+        stacked = [column.cast(pa.string()) for column in stacked]
+    header = _coded(np.repeat(np.arange(len(cells), dtype=np.int32), len(table)), list(cells.values()))
+    columns = [_tiled(table.columns[i], len(cells)) for i in kept]
+    columns += [header, pa.chunked_array([chunk for column in stacked for chunk in column.chunks], stacked[0].type)]
+    names = ["year" if i in timed and i == 0 and part in ("month", "quarter") else table.names[i] for i in kept]
+    melted = replace(
+        table, headers=[*names, part, VALUE], names=[], columns=columns, lines=np.tile(table.lines, len(cells))
+    )
+    report.note(
+        "times_in_header", f"Stacked {len(cells):,} columns that are headed by times into one.", count=len(cells)
+    )
+    return melted, [*(melted.names[kept.index(i)] for i in timed), melted.names[-2]]
+
+
+def _time_columns(table: Table, kinds: Sequence[Kind], others: Sequence[int], part: str) -> list[int]:
+    dates = [i for i in others if kinds[i] == "time"] if part in ("time", "hour") else []
+    named = [i for i in others if words.part(table.names[i]) in ("year", "month", "day")]
+    return dates[:1] or named or sorted(others, key=lambda i: -words.time_rank(table.names[i]))[:1]
+
+
+def _without_empty_rows(table: Table, columns: Sequence[int], report: Report) -> Table:
+    used = np.zeros(len(table), bool)
+    for i in columns:
+        used |= pc.not_equal(table.columns[i].cast(pa.string()).fill_null(""), "").to_numpy()
+    if used.all() or not used.any():
+        return table
+    report.note(
+        "skipped_rows", "Skipped rows that hold no reading.", count=int((~used).sum()), lines=table.lines[~used]
+    )
+    return table.take(used)
+
+
+def _tiled(column: Cells, times: int) -> Cells:
+    codes, cells = distinct(column)
+    return _coded(np.tile(codes, times), cells)
+
+
+def _coded(codes: Cells, cells: list[str]) -> Cells:
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, pa.array(cells, pa.string()))])

@@ -1,0 +1,69 @@
+"""Tell a file's format by its first bytes, and unpack it within the limits."""
+
+import bz2
+import gzip
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any, Literal
+
+from service.datasets import limits
+from service.errors import InvalidData, TooLarge
+
+Container = Literal["text", "workbook", "parquet"]
+
+_PACKERS: dict[bytes, Callable[[Path], Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError, ValueError)
+
+
+def too_large(limit: int) -> TooLarge:
+    return TooLarge(
+        f"Unpacked, the file is larger than the limit of {limit >> 20} MB. Upload a part, and append the rest."
+    )
+
+
+def unpack(path: Path) -> Container:
+    """Replace a compressed file, or an archive of one file, by what it holds. Say what that is."""
+    try:
+        for _ in range(3):
+            with path.open("rb") as file:
+                magic = file.read(8)
+            opener = next((opener for start, opener in _PACKERS.items() if magic.startswith(start)), None)
+            if opener:
+                _replace(path, opener(path))
+            elif not magic.startswith(b"PK\x03\x04"):
+                return "parquet" if magic[:4] == b"PAR1" else "workbook" if magic[:4] == b"\xd0\xcf\x11\xe0" else "text"
+            elif _is_workbook_else_unzip(path):
+                return "workbook"
+    except _DAMAGE as error:
+        if isinstance(error, OSError) and error.errno not in (None, 22):
+            raise  # the disk's fault, not the file's
+        raise InvalidData("The compressed file is damaged, cut off or has a password. Send it again.") from error
+    raise InvalidData("The file is compressed several times over. Unpack it first.")
+
+
+def _is_workbook_else_unzip(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if not member.is_dir() and "__MACOSX" not in member.filename]
+        if any(member.filename.startswith(("xl/", "content.xml")) for member in members):
+            if sum(member.file_size for member in members) > limits.MAX_DOCUMENT_BYTES:
+                raise too_large(limits.MAX_DOCUMENT_BYTES)
+            return True
+        if len(members) != 1:
+            raise InvalidData(f"The archive holds {len(members)} files. Send the one with the table.")
+        if members[0].file_size > limits.MAX_UNPACKED_BYTES:
+            raise too_large(limits.MAX_UNPACKED_BYTES)
+        _replace(path, archive.open(members[0]))
+    return False
+
+
+def _replace(path: Path, packed: IO[bytes]) -> None:
+    unpacked = path.with_suffix(".unpacked")
+    with packed, unpacked.open("wb") as file:
+        while piece := packed.read(2**20):
+            file.write(piece)
+            if file.tell() > limits.MAX_UNPACKED_BYTES:
+                raise too_large(limits.MAX_UNPACKED_BYTES)
+    unpacked.replace(path)
