@@ -6,17 +6,22 @@ from typing import Any
 _EXPORTS = {
     "bptt": ("Tape", "backward", "forward", "stream"),
     "errors": ("Diverged", "InvalidInput"),
+    "export": ("to_onnx", "to_torch"),
     "forecast.backtest": ("backtest",),
     "forecast.model": ("Forecaster",),
     "forecast.settings": ("ForecastSettings", "Roles"),
     "forecast.training": ("train_forecaster",),
     "network": ("Network", "init"),
     "progress": ("Progress", "Trained"),
+    "sequence.model": ("SequenceModel",),
     "sequence.settings": ("SequenceSettings",),
+    "sequence.training": ("train_sequence",),
     "settings": ("TrainingSettings",),
     "streaming": ("Calendar", "Column", "Model", "Panel", "States"),
     "supervised": ("gradients", "predict"),
     "threads": ("set_threads",),
+    "tracing": ("Trace", "memory_profile", "profile_hidden", "trace", "trace_hidden"),
+    "warming": ("warm_up",),
     "weights": ("load", "read_extra", "save"),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +25,15 @@ class Tape:
     plan: Plan
     x: Array  # (T, B, N)
     states: Array  # (T + 1, B, padded size), from the state before the first step
+
+    @classmethod
+    def of(cls, net: Network, x: Array, states: Array) -> Self:
+        """A tape of states that were computed earlier, (T + 1, B, state_size), perhaps under other weights."""
+        plan = plan_of(net.architecture)
+        x = checked("x", x, plan.dtype, "T", "B", net.architecture.n_inputs)
+        padded = np.zeros((len(x) + 1, x.shape[1], plan.stride), plan.dtype)
+        padded[:, :, plan.columns] = states
+        return cls(plan, x, padded)
 
     @property
     def top(self) -> Array:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from importlib import import_module
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import safetensors.numpy
@@ -26,7 +26,8 @@ _CLASSES = {
 class Saveable(Protocol):
     """A network or a model of either task. Its class also has `from_arrays(arrays, metadata)`."""
 
-    kind: ClassVar[str]
+    @property
+    def kind(self) -> str: ...
 
     def to_arrays(self) -> tuple[Arrays, dict[str, Any]]: ...
 

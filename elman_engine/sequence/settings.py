@@ -56,7 +56,9 @@ class SequenceSettings(TrainingSettings):
     )
     shuffle: bool = Field(True, description="Draw the series of a batch, and the cuts between windows, at random.")
     scale: bool = Field(True, description="Standardise numeric inputs, and fit numeric targets to the output's range.")
-    holdout: float = Field(0.2, ge=0, le=0.9, description="The share of the data that is kept back for scoring.")
+    holdout: float = Field(
+        0.2, ge=0, le=0.9, description="The share of the data kept back: half to stop on, half to score."
+    )
     schedule: Literal["constant", "cosine"] = Field(
         "cosine", description="cosine lowers the learning rate towards zero at max_steps."
     )
@@ -73,7 +75,7 @@ class SequenceSettings(TrainingSettings):
         if not isinstance(fields, dict):
             return fields
         if fields.get("update") == "sample":
-            fields = {"batch_size": 1, "window": 1, "shuffle": False, "bptt_steps": 16} | fields
+            fields = {"batch_size": 1, "window": 1, "shuffle": False, "bptt_steps": 16, "max_steps": 50_000} | fields
         return TEXTBOOK | fields if fields.get("preset") == "textbook" else fields
 
     @model_validator(mode="after")
