@@ -10,6 +10,7 @@ import elman_engine as ee
 from service.datasets import store as datasets
 from service.errors import NotFound
 from service.jobs.attempt import Attempt
+from service.jobs.planning import unknown_label
 from service.jobs.schemas import Verdict
 from service.models import store
 from service.models.panels import Table, history_lengths, scored_columns
@@ -85,6 +86,8 @@ def _obstacle(champion: store.LoadedVersion, draft: Draft, revision: datasets.Re
     old, new = signature(champion.model), signature(draft.model)
     if (old.task, [column.name for column in old.outputs]) != (new.task, [column.name for column in new.outputs]):
         return "they have different tasks or targets"
+    if label := unknown_label(old, revision.rules):
+        return f'the champion has no output for the label "{label}"'
     ours, theirs = revision.rules.grid, champion.rules.grid
     if (ours.timezone, ours.width) != (theirs.timezone, theirs.width):
         return "their data differ in frequency or time zone"

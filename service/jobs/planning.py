@@ -1,6 +1,6 @@
 """Check a request against its dataset, so that a job that cannot work is never queued."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -24,10 +24,10 @@ from service.models import store
 from service.models.schemas import Provenance, Signature, Task
 from service.web.problems import invalid
 
-# What makes a parent's weights mean what they do, so that fine-tuning needs none of it repeated.
-_INHERITED = (
-    *("h", "season_lengths", "loss", "quantile", "scale"),
-    *("hidden_sizes", "activation", "output_activation", "hidden_bias", "output_bias", "dtype"),
+# What gives a parent's weights their meaning. Fine-tuning keeps these and the columns, and by default the loss.
+_FIXED_BY_PARENT = (
+    *("h", "season_lengths", "scale", "dtype"),
+    *("hidden_sizes", "activation", "output_activation", "hidden_bias", "output_bias"),
 )
 _DEFAULT_SPACE: dict[str, Range | list[Any]] = {
     "learning_rate": Range(low=5e-4, high=2e-2, log=True),
@@ -41,31 +41,34 @@ _COLUMNS_SHOWN = 20
 
 
 def make_plan(db: sa.Connection, request: ForecastJob | SequenceJob, revision: Revision, parent_id: int | None) -> Plan:
+    parent_name, parent = _parent(db, parent_id, request, revision) if parent_id else (None, None)
     column_schema = ForecastColumns if request.task == "forecast" else SequenceColumns
-    column_fields = column_schema.model_fields
+    fixed = _pick(parent.settings, (*_FIXED_BY_PARENT, *column_schema.model_fields)) if parent else {}
     given = request.model_dump(mode="json", include=request.model_fields_set)
-    parent_name, seen = None, []
-    if parent_id is not None:
-        parent_name, parent = _parent(db, parent_id, request, revision)
-        given = {
-            name: value for name, value in parent.settings.items() if name in (*_INHERITED, *column_fields)
-        } | given
-        seen.append(parent.trained_through_clock)
-    columns = checked(column_schema, {name: given[name] for name in column_fields if name in given}).model_dump()
+    if parent:
+        given = _pick(parent.settings, ("loss", "quantile")) | given
+        given |= {name: value for name, value in fixed.items() if given.get(name) is None}
+    columns = checked(column_schema, _pick(given, column_schema.model_fields)).model_dump()
     used = _settle_columns(columns, revision)
-    settings = {name: value for name, value in given.items() if name in SETTINGS[request.task].model_fields}
+    if clash := next((name for name, value in fixed.items() if (given | columns)[name] != value), None):
+        raise InvalidData(f"{clash}: {parent_name} has {fixed[clash]}. Leave it out, or train afresh.")
+    settings = _pick(given, SETTINGS[request.task].model_fields)
     checked(SETTINGS[request.task], settings)
     champion = _champion(db, request.model) if request.promote == "if_better" else None
     return Plan(
         task=request.task,
         columns=columns,
         settings=settings,
-        unused_columns=[column.name for column in revision.rules.columns if column.name not in used],
+        unused_columns=[name for name in revision.rules.names if name not in used],
         search=request.search and _settle_search(request.search, request.task, settings),
         init_from=parent_name,
         promote=request.promote,
-        seen_through=champion and max([champion.trained_through_clock, *seen]),
+        seen_through=max(one.trained_through_clock for one in (champion, parent) if one) if champion else None,
     )
+
+
+def _pick(values: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: values[name] for name in names if name in values}
 
 
 def checked(schema: type[BaseModel], values: dict[str, Any], place: Sequence[str] = ("body",)) -> BaseModel:
@@ -73,6 +76,13 @@ def checked(schema: type[BaseModel], values: dict[str, Any], place: Sequence[str
         return schema.model_validate(values)
     except ValidationError as error:
         raise invalid([{**fault, "loc": (*place, *fault["loc"])} for fault in error.errors()]) from error
+
+
+def unknown_label(signature: Signature, rules: Rules) -> str | None:
+    """A label that the data has in an output column, and that a version cannot answer with."""
+    known = {column.name: column.categories or () for column in signature.outputs}
+    outputs = [column for column in rules.columns if column.name in known]
+    return next((label for c in outputs for label in c.categories or () if label not in known[c.name]), None)
 
 
 def _parent(
@@ -86,6 +96,8 @@ def _parent(
         raise InvalidData(
             f'init_from: dataset "{revision.dataset}" does not fit {name}: {misfit.rstrip(".")}. Train afresh instead.'
         )
+    if label := unknown_label(signature, revision.rules):
+        raise InvalidData(f'init_from: {name} has no output for the label "{label}". Train afresh instead.')
     return name, Provenance.model_validate(row.provenance)
 
 

@@ -34,7 +34,7 @@ def train(attempt: Attempt, reporter: Reporter, memory_mb: int | None) -> tuple[
     parent_row = job.init_version_id and attempt.read(lambda db: store.stored_version(db, job.init_version_id))
     parent = store.load(parent_row).model if parent_row else None
     columns = _columns(plan, revision, parent)
-    check_memory(_peak_memory(plan, revision, columns, settings), memory_mb)
+    check_memory(_peak_memory(attempt, revision, columns, settings), memory_mb)
     table = attempt.read(lambda db: _training_rows(db, plan, revision, columns))
     resume = attempt.write(lambda db: lifecycle.rewind(db, job.id)) if job.attempt else None
     options = {"init_from": parent, "resume": resume, "on_progress": reporter}
@@ -85,14 +85,19 @@ def _training_rows(db: sa.Connection, plan: Plan, revision: datasets.Revision, c
     return table if plan.seen_through is None else hold_out(table, plan.seen_through, plan.settings.get("h", 1))
 
 
-def _peak_memory(plan: Plan, revision: datasets.Revision, columns: tuple[Column, ...], settings: Any) -> int:
-    # Joining the series holds the values and the clock twice for a moment.
-    reading = 2 * revision.rows * (len(columns) + 1) * 8
-    if plan.task == "forecast":
-        from elman_engine.forecast.training import peak_memory
+def _peak_memory(attempt: Attempt, revision: datasets.Revision, columns: tuple[Column, ...], settings: Any) -> int:
+    from elman_engine.forecast import training as forecast
+    from elman_engine.sequence import training as sequence
 
-        return max(reading, peak_memory(revision.rows, revision.n_series, columns, _roles(plan), settings))
-    return reading
+    plan, panel_bytes = attempt.plan, revision.rows * (len(columns) + 1) * 8
+    if plan.task == "forecast":
+        training_bytes = forecast.peak_memory(revision.rows, revision.n_series, columns, _roles(plan), settings)
+    else:
+        index = attempt.read(lambda db: datasets.series_index(db, revision.id))
+        longest = max((extent.length for extent in index), default=1)
+        training_bytes = sequence.peak_memory(revision.rows, longest, columns, **plan.columns, settings=settings)
+    # While the series are joined, the panel is held twice.
+    return panel_bytes + max(panel_bytes, training_bytes)
 
 
 @cache

@@ -16,9 +16,13 @@ Quantile = Annotated[float, Field(gt=0, lt=1)]
 
 class Bands(Strict):
     level: list[Level] = Field(
-        default=[], max_length=MAX_BANDS, description="A band's coverage in percent. Repeatable. By default, 80."
+        default_factory=list,
+        max_length=MAX_BANDS,
+        description="A band's coverage in percent. Repeatable. By default, 80.",
     )
-    quantiles: list[Quantile] = Field(default=[], max_length=MAX_BANDS, description="A quantile to add. Repeatable.")
+    quantiles: list[Quantile] = Field(
+        default_factory=list, max_length=MAX_BANDS, description="A quantile to add. Repeatable."
+    )
     h: int | None = Field(default=None, ge=1, description="Fewer steps than the model's horizon.")
 
     @property

@@ -30,6 +30,11 @@ Reference = Annotated[str, Path(examples=["load"], description="`load`, `load@al
 
 _BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _CSV = {"text/csv": {"example": "unique_id,ds,yhat,lo-80,hi-80\nmeter-7,2026-03-01T11:00:00,4.4,3.9,5.0\n"}}
+_ROOT = {"id": "J[3]", "name": "J", "step": 3, "value": 0.04, "gradient": 1.0, "norm": 1.0, "children": ["y[3]"]}
+_TRACE = {
+    "application/json": {"example": {"step": 3, "bptt_steps": 3, "loss": 0.04, "nodes": [_ROOT]}},
+    "text/vnd.graphviz": {"example": 'digraph trace { "J[3]" -> "y[3]"; }'},
+}
 _WEIGHTS = {"layers": [{"W_in": [[0.5]], "W_rec": [[0.1]], "b": [0.0]}], "W_out": [[1.2]], "c": [0.0]}
 
 
@@ -147,7 +152,7 @@ def export_version(
 @router.post(
     "/{name}/versions/{number}/trace",
     response_model=dict[str, Any],
-    responses={200: {"content": {"text/vnd.graphviz": {"example": 'digraph { "loss" -> "y" }'}}}},
+    responses={200: {"content": _TRACE}},
 )
 def trace_gradient(
     name: ModelName,
