@@ -27,7 +27,9 @@ class Settings(BaseSettings):
     )
     worker_timeout_seconds: float = Field(15, gt=0, description="Replace a worker that is silent for this long.")
     checkpoint_seconds: float = Field(2, gt=0, description="Time between the checkpoints of a running job.")
-    worker_threads: int | None = Field(None, ge=1, description="Threads per worker. By default, one per core.")
+    worker_threads: int | None = Field(
+        None, ge=1, description="Threads per worker. By default, its share of the host's cores."
+    )
     worker_memory_mb: int | None = Field(
         None, ge=1, description="Memory that a job may need. By default, what the machine or container has."
     )

@@ -39,7 +39,7 @@ def too_large(limit: int) -> TooLarge:
     return TooLarge(f"The body is larger than the limit of {limit >> 20} MB. Send it in several requests.")
 
 
-def bounded(receive: Receive, limit: int, on_large: Callable[[], object]) -> Receive:
+def bounded(receive: Receive, limit: int, on_large: Callable[[], object] = lambda: None) -> Receive:
     """Pass a body on piece by piece, and give up on a sender that exceeds the limit or falls silent."""
     size, complete = 0, False
 

@@ -28,6 +28,10 @@ _STATUS = {
     errors.Unavailable: 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+_ROUTER_DETAILS = {
+    "Not Found": "No route has this path. /docs lists them all.",
+    "Method Not Allowed": "This path does not take this method. /docs lists those that it does.",
+}
 _FAULTS_SHOWN = 5
 
 
@@ -45,7 +49,8 @@ class Problem(BaseModel):
 def problem(error: BaseException) -> dict[str, Any]:
     """Describe any error: the service's, the engine's or the database's. Status 500 means a bug, to be logged."""
     if isinstance(error, HTTPException) and error.status_code != 400:
-        return _document(error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail)
+        http = HTTPStatus(error.status_code)
+        return _document(http.value, http.name.lower(), _ROUTER_DETAILS.get(error.detail, error.detail))
     if known := translate(error):
         status = next((status for kind, status in _STATUS.items() if isinstance(known, kind)), 500)
         return _document(status, known.code, known.detail) | known.extra

@@ -9,17 +9,20 @@ from schemathesis import GenerationMode
 
 from tests.operations.support import TINY
 from tests.support.calls import meters, ok, train, upload
+from tests.support.databases import empty_database
 from tests.support.processes import Server
 
+# PostgreSQL refuses more values than SQLite does.
+KIND = os.environ.get("ELMAN_TEST_API_DATABASE", "postgresql")
 EXAMPLES = int(os.environ.get("ELMAN_TEST_API_EXAMPLES", "4"))
 CHECKS = ["not_a_server_error", "status_code_conformance", "content_type_conformance", "response_schema_conformance"]
 EXISTING = {"name": "load", "reference": "load", "session": "m0", "alias": "champion", "number": 1, "id": 1}
 
 
 @pytest.fixture
-def stocked(database_url):
+def stocked(tmp_path):
     """A server of its own, since the calls delete things, with one of everything in it."""
-    with Server(database_url) as server:
+    with empty_database(KIND, tmp_path) as url, Server(url) as server:
         train(server.api, upload(server.api, meters(), name="load"), model="load", **TINY)
         ok(server.api.post("/v1/sessions", json={"model": "load"}))
         yield server
