@@ -23,5 +23,7 @@ export async function send(url, options) {
     status: response.status,
     detail: `The server answered ${response.status} ${response.statusText}.`,
   };
-  throw new Problem({ ...fallback, ...(await response.json().catch(() => null)) });
+  const body = { ...fallback, ...(await response.json().catch(() => null)) };
+  if (body.code === "internal_error") body.detail += ` \`${response.headers.get("X-Request-ID")}\``;
+  throw new Problem(body);
 }

@@ -37,11 +37,11 @@ export function parsed(text) {
 }
 
 /** A control, and how to turn its text into a value. */
-function control(schema, offered) {
+function control(schema) {
   const kinds = variants(schema).filter((variant) => variant.type !== "null");
   const hasDefault = (schema.default ?? []).length !== 0;
-  const placeholder = hasDefault ? setting(schema.default) : "automatic";
-  const choices = offered ?? (kinds.every(choicesOf) && kinds.flatMap(choicesOf));
+  const placeholder = hasDefault ? setting(schema.default) : "default";
+  const choices = kinds.every(choicesOf) && kinds.flatMap(choicesOf);
   if (choices) {
     const options = choices.map((choice, i) => [i, setting(choice)]);
     return [select([["", hasDefault ? `${placeholder} (default)` : placeholder], ...options]), (i) => choices[i]];
@@ -51,21 +51,13 @@ function control(schema, offered) {
     return [h("textarea", { rows: 1, placeholder: "one on each line" }), (text) => text.split("\n").filter(Boolean)];
   }
   const input = h("input", { placeholder, autocomplete: "off", autocapitalize: "off", spellcheck: "false" });
-  if (type === "array")
-    return [
-      input,
-      (text) =>
-        text
-          .split(/[\s,]+/)
-          .filter(Boolean)
-          .map(parsed),
-    ];
-  return [input, type === "string" ? String : parsed];
+  const list = (text) => (text.match(/[^\s,]+/g) ?? []).map(parsed);
+  return [input, { array: list, string: String }[type] ?? parsed];
 }
 
 /** A field whose `read()` gives its value, or undefined where it is left to the API. */
-export function schemaField(name, schema, { label = h("code", {}, name), choices } = {}) {
-  const [input, convert] = control(schema, choices);
+export function schemaField(name, schema, label = h("code", {}, name)) {
+  const [input, convert] = control(schema);
   const read = () => (input.value === "" ? undefined : convert(input.value));
   return Object.assign(field(label, input, schema.description), { input, read });
 }

@@ -39,7 +39,7 @@ export async function datasetPage({ name, query }) {
       stat("Value columns", number(dataset.columns.length), setting(dataset.columns.slice(0, 3))),
     ),
     plot ?? card({}, empty("It has no series", "Append rows through the API, or delete it.")),
-    columns(reportCard(dataset), plot && seriesList(at, plot.choose)),
+    columns(reportCard(dataset), first.total > 1 && seriesList(at, plot.choose)),
   ];
 }
 
@@ -57,7 +57,7 @@ function seriesCard(at, dataset, id) {
 
   const body = later(async () => {
     reset.hidden = start === undefined;
-    fill(title, id);
+    fill(title, dataset.n_series > 1 ? id : column);
     const part = isLabel(column) ? { last: LABEL_ROWS } : { points: POINTS, start, end };
     const rows = await get(`${at}/rows`, { unique_id: id, column, ...part });
     if (!isLabel(column)) return plot.show([{ label: column, color: "accent", ds: rows.ds, values: rows[column] }]);
@@ -94,13 +94,18 @@ function seriesList(at, choose) {
   return card({ title: "Series", actions: searchBox("Find a series", "", (search) => list.filter({ search })) }, list);
 }
 
-function note({ level, message, lines, unique_ids }) {
-  const places = [lines.length && `Lines ${lines.join(", ")}`, unique_ids.length && `Series ${unique_ids.join(", ")}`];
-  return notice(
-    level === "warning" ? "warn" : "info",
-    message,
-    places.filter(Boolean).map((text) => h("small", {}, text)),
-  );
+/** One notice for all the notes that say the same, as those of several columns often do. */
+function note([message, same]) {
+  const [{ level, count, lines, unique_ids }] = same;
+  const single = same.length === 1;
+  const places = [
+    ["Columns", same.map((each) => each.column).filter(Boolean)],
+    ["Count", single && count !== null ? [number(count)] : []],
+    ["Lines", single ? lines : []],
+    ["Series", single ? unique_ids : []],
+  ];
+  const where = places.filter(([, items]) => items.length).map(([name, items]) => `${name}: ${items.join(", ")}`);
+  return notice(level === "warning" ? "warn" : "info", message, where.length > 0 && h("small", {}, where.join(" · ")));
 }
 
 function reportCard(dataset) {
@@ -110,10 +115,12 @@ function reportCard(dataset) {
     ["Layout", report.layout],
     ["Times from", report.time_columns],
     ["Series from", report.id_columns],
+    ["Columns skipped", report.skipped_columns],
     ["Rows read", number(report.rows_read)],
     ["Missing values", number(Object.values(report.missing).reduce((a, b) => a + b, 0))],
   ];
-  const notes = [...report.notes].sort((a, b) => (b.level === "warning") - (a.level === "warning"));
+  const warningsFirst = report.notes.toSorted((a, b) => (b.level === "warning") - (a.level === "warning"));
+  const notes = [...Map.groupBy(warningsFirst, (each) => each.message)];
   const body = h(
     "div",
     { class: "stack" },

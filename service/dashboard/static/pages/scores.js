@@ -13,7 +13,7 @@ export const relativeTone = (relative) => tone(relative === null || relative ===
 export function heldOutStats(task, metrics) {
   if (task === "sequence") {
     return stats(
-      stat("Error", number(metrics.score), "Lower is better"),
+      stat("Error", number(metrics.score), "Lower is better", tone(metrics.beats_baseline)),
       stat("Baseline", number(metrics.baseline_score), "The error of a constant answer"),
     );
   }

@@ -89,7 +89,7 @@ export async function trainPage({ query }) {
 }
 
 function essentials(task, dataset, schemas, query) {
-  const model = schemaField("model", schemas.model, { label: "Model name" });
+  const model = schemaField("model", schemas.model, "Model name");
   Object.assign(model.input, { value: query.model ?? dataset.name, required: true, placeholder: "" });
   if (task === "sequence") {
     return new Map([
@@ -99,25 +99,22 @@ function essentials(task, dataset, schemas, query) {
     ]);
   }
   const description = dataset.freq ? `Steps of ${span(dataset.freq)} to forecast.` : "Steps to forecast.";
-  const horizon = schemaField("h", { ...schemas.h, description }, { label: "Horizon" });
+  const horizon = schemaField("h", { ...schemas.h, description }, "Horizon");
   Object.assign(horizon.input, { value: query.h ?? 24, inputMode: "numeric", placeholder: "" });
   const choices = dataset.columns.filter((name) => !Object.hasOwn(dataset.categories, name));
+  const target = select(choices, "y");
   return new Map([
     ["model", model],
-    ["target_col", schemaField("target_col", schemas.target_col, { label: "Column to forecast", choices })],
+    ["target_col", reading(field("Column to forecast", target), () => target.value)],
     ["h", horizon],
-    ["preset", schemaField("preset", schemas.preset, { label: "Effort" })],
+    ["preset", schemaField("preset", schemas.preset, "Effort")],
   ]);
 }
 
 function versionFields(schemas) {
-  const trials = schemaField(
-    "search",
-    { type: "integer", description: schemas.search.description },
-    { label: "Search trials" },
-  );
+  const trials = schemaField("search", { type: "integer", description: schemas.search.description }, "Search trials");
   trials.input.placeholder = "no search";
-  const parent = schemaField("init_from", schemas.init_from, { label: "Start from" });
+  const parent = schemaField("init_from", schemas.init_from, "Start from");
   parent.input.placeholder = "new weights";
   const promote = select(PROMOTIONS);
   const readTrials = trials.read;

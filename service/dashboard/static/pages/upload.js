@@ -4,7 +4,7 @@ import { call, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { form, grid, plainButton } from "../lib/forms.js";
 import { address, go, pageSignal } from "../lib/navigation.js";
-import { card, fold } from "../lib/parts.js";
+import { card, fold, later } from "../lib/parts.js";
 import { querySchemas, schemaField, values } from "../lib/schema.js";
 
 // The latest upload, whose file can be read again: { file, fields, dataset }.
@@ -15,7 +15,9 @@ export const canReadAgain = (dataset) =>
 
 /** The form of the latest upload, to replace its dataset with another reading of the file. */
 export function readAgain(dataset) {
-  const named = dataset.report.notes.flatMap((note) => note.options ?? []);
+  const named = [...latest.fields.keys()].filter((name) =>
+    dataset.report.notes.some((note) => note.message.includes(`${name}=`)),
+  );
   return uploadForm(latest.file, latest.fields, { replaces: dataset.name, named });
 }
 
@@ -25,14 +27,6 @@ const suggestedName = (file) =>
     .replace(/[^\p{L}\p{N}_.-]+/gu, "-")
     .replace(/^[.-]+|-+$/g, "")
     .slice(0, 100) || "data";
-
-/** The options that a problem names. */
-function remedies(problem, fields) {
-  if (problem.status === 409) return ["name"];
-  return (
-    problem.body?.options ?? [...fields.keys()].filter((name) => new RegExp(`[\`.]${name}[\`=:]`).test(problem.message))
-  );
-}
 
 function uploadForm(file, fields, { replaces, named = [], beside }) {
   const [front, rest] = [grid(), grid()];
@@ -44,12 +38,8 @@ function uploadForm(file, fields, { replaces, named = [], beside }) {
     fill(rest, chosen(false));
   };
 
-  async function ask(problem) {
-    named = remedies(problem, fields).filter((name) => fields.has(name));
-    if (named.length && problem.body.choices) {
-      const schemas = await querySchemas("/v1/datasets", "post");
-      fields.set(named[0], schemaField(named[0], schemas[named[0]], { choices: problem.body.choices }));
-    }
+  function ask(problem) {
+    named = problem.status === 409 ? ["name"] : (problem.body.options ?? []);
     arrange();
     fields.get(named[0])?.input.focus();
   }
@@ -65,7 +55,7 @@ function uploadForm(file, fields, { replaces, named = [], beside }) {
       }
       latest = { file, fields, dataset: await call("POST", "datasets", { query, file }) };
     } catch (problem) {
-      await ask(problem);
+      ask(problem);
       throw problem;
     }
     if (element.isConnected) go(address("datasets", query.name));
@@ -88,15 +78,26 @@ export function dropZone() {
   );
   const element = h("div", {}, zone);
 
-  async function take(file) {
+  function take(file) {
     if (!file) return;
+    input.value = "";
+    fill(
+      element,
+      card(
+        { title: file.name },
+        later(() => upload(file)),
+      ),
+    );
+  }
+
+  async function upload(file) {
     const { dry_run, ...schemas } = await querySchemas("/v1/datasets", "post");
     const fields = new Map(Object.entries(schemas).map(([name, schema]) => [name, schemaField(name, schema)]));
     fields.get("name").input.value = suggestedName(file);
-    const upload = uploadForm(file, fields, { beside: plainButton("Cancel", () => fill(element, zone)) });
-    fill(element, card({ title: file.name }, upload));
-    input.value = "";
-    upload.requestSubmit();
+    const options = uploadForm(file, fields, { beside: plainButton("Cancel", () => fill(element, zone)) });
+    // A form can be sent only once it is in the document.
+    setTimeout(() => options.requestSubmit());
+    return options;
   }
 
   // A drop anywhere on the page counts. Otherwise the browser would leave the page to open the file.

@@ -3,7 +3,7 @@
 import { chart, fan } from "../../charts/chart.js";
 import { compute, get, path } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
-import { number, percent, ratio, setting, time } from "../../lib/format.js";
+import { number, percent, ratio, time } from "../../lib/format.js";
 import { chooser } from "../../lib/forms.js";
 import { card, columns, empty, later, warnings } from "../../lib/parts.js";
 import { pagedTable, pick, table } from "../../lib/table.js";
@@ -81,11 +81,21 @@ function bySeries(at, sort, scores) {
 }
 
 function byOutput(outputs) {
+  const rows = Object.entries(outputs).flatMap(([output, scores]) =>
+    Object.entries(scores.baseline).map(([measure, baseline]) => ({
+      output,
+      measure,
+      baseline,
+      ours: scores[measure],
+    })),
+  );
   const scores = [
-    { label: "Output", cell: ([name]) => name },
-    { label: "Scores", cell: ([, values]) => setting(values) },
+    { label: "Output", cell: (row) => row.output },
+    { label: "Measure", cell: (row) => row.measure },
+    { label: "Model", number: true, cell: (row) => number(row.ours) },
+    { label: "Baseline", number: true, cell: (row) => number(row.baseline) },
   ];
-  return card({ title: "Error by output" }, table(scores, Object.entries(outputs)));
+  return card({ title: "Error by output", about: "The baseline ignores the inputs." }, table(scores, rows));
 }
 
 function backtestCard(version, at) {
