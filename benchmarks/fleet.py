@@ -61,7 +61,11 @@ def fleet(kind, meters, steps=400):
     meter, step = np.divmod(np.arange(meters * steps), steps)
     ids = pd.Categorical.from_codes(meter, [f"m{i}" for i in range(meters)])
     table = pd.DataFrame({"unique_id": ids, "ds": START + pd.to_timedelta(step, "h"), "y": value(meter, step)})
-    with tempfile.TemporaryDirectory() as folder, empty_database(kind, Path(folder)) as url, Server(url, warm_up=1) as server:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        empty_database(kind, Path(folder)) as url,
+        Server(url, warm_up=1) as server,
+    ):
         train(server.api, upload(server.api, table, name="load"), model="load", h=24, max_steps=100)
         assert ok(server.api.post("/v1/sessions", json={"model": "load"}))["opened"] == meters
         yield Fleet(server, meters, steps)

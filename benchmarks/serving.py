@@ -40,7 +40,8 @@ OURS = {
 }
 THEIRS = {
     "PATH": '"/v2/models/cell/infer"',
-    "BODY": """'{"id":"m' .. session .. '","inputs":[{"name":"y","shape":[1],"datatype":"FP32","data":[' .. y .. ']}]}'""",
+    "BODY": """'{"id":"m' .. session .. '","inputs":"""
+    """[{"name":"y","shape":[1],"datatype":"FP32","data":[' .. y .. ']}]}'""",
 }
 
 
