@@ -51,7 +51,7 @@ def weekday(days: Any) -> Any:
 
 @dataclass(frozen=True)
 class Grid:
-    """`freq` is `15min`, `h`, `D`, `W-SUN`, `B`, `C-MON-WED`, `MS`, `ME`, `M`, `QS`, `YE` and the like.
+    """`freq` is `15min`, `h`, `D`, `W-SUN`, `B`, `C-MON-WED`, `SMS`, `MS`, `ME`, `M`, `QS`, `YE` and the like.
 
     Without times it is None, or a number where `ds` rises by more than 1. An anchor in the name tells where most
     series sit; each one's phase decides. Steps of a day or more follow the local clock, shorter ones only with `wall`.
@@ -77,6 +77,11 @@ class Grid:
         return count * MONTHS.get(unit.removeprefix("B")[:1], 0)
 
     @cached_property
+    def halves(self) -> tuple[int, ...]:
+        """The two anchors of a month that has two steps."""
+        return {"SMS": (0, 14), "SME": (14, LAST_DAY)}.get(self._name[1], ())
+
+    @cached_property
     def weekdays(self) -> tuple[int, ...]:
         """The days that have a step, where some have none."""
         kind, *days = self._name[1].split("-")
@@ -86,12 +91,19 @@ class Grid:
     def width(self) -> int:
         """The usual distance between two steps."""
         count, unit = self._name
+        if self.halves:
+            return MEAN_MONTH // 2
         return self.months * MEAN_MONTH or (DAY if self.weekdays else count * UNITS.get(unit.split("-")[0], 1))
+
+    @cached_property
+    def is_even(self) -> bool:
+        """Whether all steps are `width` apart."""
+        return not (self.months or self.halves or self.weekdays)
 
     @cached_property
     def in_utc(self) -> bool:
         """Whether moments are instants, not times on the local clock."""
-        return self.timezone is not None and not self.wall and self.width % DAY != 0 and not self.months
+        return self.timezone is not None and not self.wall and self.width % DAY != 0 and self.is_even
 
     @cached_property
     def calendar(self) -> Calendar:
@@ -104,6 +116,8 @@ class Grid:
         if self.weekdays:
             week, rank = np.divmod(steps, len(self.weekdays))
             return (week * 7 + np.array(self.weekdays)[rank] - 3) * DAY + phase
+        if self.halves:
+            return Grid("M").moments(steps // 2, month_phase(0, np.array(self.halves)[steps % 2], phase))
         if not self.months:
             return steps * self.width + phase
         month, anchor, time_of_day = month_parts(phase)
@@ -118,13 +132,15 @@ class Grid:
         if self.weekdays:
             week, day = np.divmod((moments - phase) // DAY + 3, 7)
             return week * len(self.weekdays) + np.searchsorted(self.weekdays, day, "right") - 1
+        if self.halves:
+            return sum(Grid("M").floor(moments, month_phase(0, anchor, phase)) for anchor in self.halves) + np.int64(1)
         if not self.months:
             return (moments - phase) // self.width
         steps = (month_of(moments) - month_parts(phase)[0]) // self.months
         return steps - (self.moments(steps, phase) > moments)
 
     def nearest(self, moments: Integers, phase: Phases) -> Integers:
-        if not self.months and not self.weekdays:
+        if self.is_even:
             return self.floor(moments + (self.width - 1) // 2, phase)
         steps = self.floor(moments, phase)
         return steps + (self.moments(steps + 1, phase) - moments < moments - self.moments(steps, phase))
@@ -132,7 +148,7 @@ class Grid:
     def phases(self, moments: Integers) -> Integers:
         """Return the phase of a series that has a step at exactly each moment."""
         if not self.months:
-            return moments % self.width
+            return moments % (DAY if self.halves else self.width)
         months, days = month_of(moments), moments // DAY
         anchors = np.where(days + 1 == first_day(months + 1), LAST_DAY, days - first_day(months))
         return month_phase(months % self.months, anchors, moments % DAY)

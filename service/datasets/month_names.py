@@ -1,6 +1,6 @@
 """Months by name, in the languages that exports come in."""
 
-from functools import lru_cache
+from collections import Counter
 
 _LANGUAGES = """
 january february march april may june july august september october november december
@@ -18,14 +18,13 @@ ocak şubat mart nisan mayıs haziran temmuz ağustos eylül ekim kasım aralık
 январь февраль март апрель май июнь июль август сентябрь октябрь ноябрь декабрь
 января февраля марта апреля мая июня июля августа сентября октября ноября декабря
 """
-_NUMBERS = {name: i % 12 + 1 for i, name in enumerate(_LANGUAGES.split())}
+_STARTS = {(name[:end], i % 12 + 1) for i, name in enumerate(_LANGUAGES.split()) for end in range(3, len(name) + 1)}
+_MEANINGS = Counter(start for start, _ in _STARTS)
+_NUMBERS = {start: number for start, number in _STARTS if _MEANINGS[start] == 1}
 
 
-@lru_cache(1024)
 def month_number(word: str) -> int:
     """Read a month's name, whole or cut to three letters or more. Raise ValueError for another word."""
-    word = word.lower().strip(". ")
-    numbers = {number for name, number in _NUMBERS.items() if len(word) >= 3 and name.startswith(word)}
-    if len(numbers) != 1:
+    if (number := _NUMBERS.get(word.lower().strip(". "))) is None:
         raise ValueError(word)
-    return numbers.pop()
+    return number

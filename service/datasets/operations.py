@@ -32,7 +32,7 @@ from service.db.tables.datasets import chunks, datasets, revisions
 from service.errors import NotFound, Overloaded, ServiceError
 from service.web.schemas import Page, Paging
 
-# Text up to this size is read faster than a process starts.
+# A file up to this size is read faster than a process starts.
 _IN_PROCESS_BYTES = 2 * 2**20
 _APPEND_TRIES = 10
 _OPTIONS = re.compile(rf"\b({'|'.join(UploadOptions.model_fields.keys() - {'name'})}|on_conflict)\b")
@@ -92,7 +92,10 @@ def _append(database: Database, name: str, path: Path, container: Container, opt
 
 
 def _is_small(path: Path, container: Container) -> bool:
-    return container == "text" and path.stat().st_size <= _IN_PROCESS_BYTES
+    from service.datasets.reading import parquet
+
+    small = path.stat().st_size <= _IN_PROCESS_BYTES
+    return small and (container == "text" or (container == "parquet" and parquet.is_small(path)))
 
 
 def _read(reader: Callable[..., Prepared], path: Path, container: Container, *args: Any) -> Prepared:

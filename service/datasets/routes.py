@@ -33,13 +33,13 @@ router = APIRouter(tags=["datasets"])
 DatasetName = Annotated[str, Path(examples=["load"])]
 NoQuery = Annotated[Strict, Query()]
 
-_CSV = "unique_id,ds,y\nmeter-7,2026-03-01T00:00:00,4.2\nmeter-7,2026-03-01T01:00:00,4.4\nmeter-7,2026-03-01T02:00:00,3.9\n"
+_CSV = "unique_id,ds,y\n" + "".join(f"meter-7,2026-03-01T0{hour}:00:00,4.{hour + 2}\n" for hour in range(3))
 _ROWS = {"unique_id": ["meter-7", "meter-7"], "ds": ["2026-03-01T03:00:00", "2026-03-01T04:00:00"], "y": [4.1, 4.3]}
 _BINARY = {"type": "string", "format": "binary"}
 _FILE: dict[str, Any] = {
     "requestBody": {
         "required": True,
-        "description": "CSV or its relatives, xlsx, Parquet, JSON or JSON Lines, which may be compressed. The content decides.",
+        "description": "CSV, xlsx, Parquet, JSON or JSON Lines, which may be compressed. The content decides.",
         "content": {
             "text/csv": {"schema": {"type": "string"}, "example": _CSV},
             "application/json": {"schema": {"type": ["array", "object"]}, "example": _ROWS},

@@ -34,7 +34,7 @@ _CLOCK = re.compile(
     rf" ?(?P<half>{_HALF})?(?: ?(?:Uhr|hrs|h)\b)?(?: ?[-–] ?\d\d?[:.]\d\d(?::\d\d)?(?P<span>$))?",
     re.IGNORECASE,
 )
-_CLOCK_AND_ZONE = re.compile(rf"(?P<clock>.+?){_ZONE}(?: [A-Z]{{3,5}}| ?\([^()]*\)|\[[\w/+-]+\])?")
+_CLOCK_AND_ZONE = re.compile(rf"(?P<clock>.+?){_ZONE}(?: [A-Z]{{3,5}}| [A-Z]\w+/[\w/]+| ?\([^()]*\)|\[[\w/+-]+\])?")
 # Where the clock begins in a date with a time.
 _CLOCK_START = re.compile(
     rf"(?:(?<=\d)[T_]|(?<=[日\s])|(?<=\d{{4}}:))(?=(?:[上下]午|午[前後]|오[전후])? ?\d\d?(?:[:h时時시]| ?{_HALF}"
@@ -51,6 +51,23 @@ _FILLERS = re.compile(r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:de|del|of|at|um|à|г|r
 _DAY_NAMES = re.compile(
     r"(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?|mo|di|mi|do|fr|sa|so|\w+(tag|dag|di|dì)|mittwoch|dimanche"
 )
+
+# Unusual ways to join a date and a clock, each with its plain form.
+_RESPELLINGS = [
+    (re.compile(pattern), plain)
+    for pattern, plain in (
+        (r'^="(.*)"$', r"\1"),  # kept from a spreadsheet's conversions
+        (r"^(\d{8})[T_ :-]?(\d\d)(\d\d)(\d\d)(?!\d)", r"\1 \2:\3:\4"),
+        (r"^(\d{8})[T_ :-]?(\d\d)(\d\d)(?![\d:])", r"\1 \2:\3"),
+        (r"^(\d{4}-\d\d-\d\d)[T_ -](\d\d)[.-](\d\d)[.-](\d\d)", r"\1 \2:\3:\4"),
+        (r"^(\d+[./-]\d+[./-]\d+)[ T](\d\d)(?:-([AP]M))?$", r"\1 \2:00\3"),
+        (r"^(\d\d[A-Za-z]{3}\d{2,4}):", r"\1 "),
+        (r"^(\D+ \d\d?) (\d\d:.*) (\d{4})$", r"\1 \3 \2"),  # as the date command prints
+        (r"^(\d\d?:\d\d(?::\d\d)?(?: ?[AP]M)?),? (\d+[./-]\d+[./-]\d+)$", r"\2 \1"),
+        # An interval of two whole times goes by its start.
+        (r"(?<=\d) (?:[-–]|to|bis) (?=\d+[./-]\d+[./-]\d).*|(?<=[\dZ])/\d{4}-\d\d-.*", ""),
+    )
+]
 
 
 class OrderNeeded(ValueError):
@@ -85,13 +102,8 @@ class TimeSpelling:
                 return _of(datetime.fromisoformat(text)) if text[4:5] + text[7:8] == "--" else _of(None)
         if NUMBER.fullmatch(text) and not (self.numbering is None and re.fullmatch(r"\d\d?\.\d{4}", text)):
             return read_number(text, self.numbering or numbering_of(text))
-        if compact := re.fullmatch(r"(\d{8})[T_ :-]?(\d\d)(\d\d)(\d\d)?(\D.*)?", text):
-            text = f"{compact[1]} {compact[2]}:{compact[3]}:{compact[4] or '00'}{compact[5] or ''}"
-        # An interval, written as two whole times, goes by its start.
-        text = re.sub(r"(?<=\d) (?:[-–]|to|bis) (?=\d+[./-]\d+[./-]\d).*|(?<=[\dZ])/\d{4}-\d\d-.*", "", text)
-        text = re.sub(r"^(\D+ \d\d?) (\d\d:.*) (\d{4})$", r"\1 \3 \2", text)  # as the date command prints
-        text = re.sub(r"^(\d\d?:\d\d(?::\d\d)?(?: ?[AP]M)?),? (\d+[./-]\d+[./-]\d+)$", r"\2 \1", text)
-        text = re.sub(r"^(\d+[./-]\d+[./-]\d+)[ T](\d\d)$", r"\1 \2:00", text)
+        for pattern, plain in _RESPELLINGS:
+            text = pattern.sub(plain, text)
         start = next((start for start in _CLOCK_START.finditer(text) if _has_date(text[: start.start()])), None)
         if start is None:
             return read_date(text, self.order), None
@@ -137,6 +149,8 @@ def read_number(text: str, numbering: Numbering) -> Time:
         # Months are written by their start, often rounded down, or by their middle.
         return _midnight(date(int(number), min(int(number % 1 * 12 + Decimal("0.1")), 11) + 1, 1)), None
     digits = str(int(number))
+    if len(digits) == 7 and not number % 1:
+        return _of(datetime.strptime(digits, "%Y%j"))
     if number % 1 or len(digits) not in (4, 6, 8, 10, 12, 14):
         raise ValueError(text)
     month, day, hour, minute, second = (int(digits[i : i + 2] or i < 8) for i in range(4, 14, 2))
@@ -176,8 +190,8 @@ def read_date(text: str, order: Order | None) -> int:
         text = f"{_year(first[5])}{(first[1] or first[4]).replace('eek', '')}{first[2] or first[3]}"
     if period := _PERIOD.fullmatch(text):
         return _midnight(_period_start(period))
-    if re.fullmatch(r"\d{8}", text):
-        return read_number(text, "digits")[0]
+    if re.fullmatch(r"\d{8}|\d{4}-\d{3}", text):
+        return read_number(text.replace("-", ""), "digits")[0]
     plain = _FILLERS.sub(" ", text).lower()
     if re.search(r"[^\w\s./,'-]", plain):
         raise ValueError(text)

@@ -71,6 +71,8 @@ class Timing:
         if self.resampled and self.grid.months:
             return month_of(moments) // self.grid.months, np.zeros(len(moments), bool)
         steps = self.grid.floor(moments, phase) if self.resampled else self.grid.nearest(moments, phase)
+        if self.resampled and not self.grid.weekdays:
+            return steps, np.zeros(len(moments), bool)
         apart = self.grid.moments(steps, phase)
         apart -= moments
         return steps, np.abs(apart, out=apart) > (self.grid.width - 1 if self.resampled else self.tolerance)

@@ -1,5 +1,6 @@
 """Find a column's zone from its offsets, and read the hours that clocks skip or repeat."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from elman_engine.streaming import Floats, Integers
 from service.datasets import zones
+from service.datasets.grid import Grid
 from service.datasets.reading.observations import Observations
 from service.datasets.reading.table import spread
-from service.datasets.timing import Mask, Timing
+from service.datasets.timing import Mask
 from service.datasets.zones import HOUR
 
 # The values that a dataset holds for a series at a step.
@@ -57,32 +59,32 @@ def labels_ends(found: Observations, wall: Integers, zone: str) -> bool:
 
 
 def resolve(
-    found: Observations, timing: Timing, first: Integers, last: Integers, phases: Integers, stored: Stored | None
-) -> Integers:
-    """Return the rows that show a repeated time for the second time. Each series' rows are in the file's order."""
-    rows = np.flatnonzero(first != last)
-    if not len(rows):
-        return rows
-    rows = rows[np.lexsort((first[rows] // (2 * HOUR), found.series[rows]))]
-    cuts = np.flatnonzero((np.diff(found.series[rows]) != 0) | (np.abs(np.diff(first[rows])) > 6 * HOUR)) + 1
+    found: Observations,
+    grid: Grid,
+    first: Integers,
+    twice: Integers,
+    later: Integers,
+    phases: Integers,
+    stored: Stored | None,
+) -> Mask:
+    """Say which of the rows `twice` mean their `later` moment. Each series' rows are in the file's order."""
+    order = np.lexsort((first[twice], found.series[twice]))
+    rows = twice[order]
+    cuts = np.flatnonzero((np.diff(found.series[rows]) != 0) | (np.diff(first[rows]) > 6 * HOUR)) + 1
     second = []
-    for night in map(np.sort, np.split(rows, cuts)):
-        series = int(found.series[night[0]])
-        before, after = (
-            row if 0 <= row < len(found) and found.series[row] == series else None
-            for row in (night[0] - 1, night[-1] + 1)
-        )
+    for places in map(np.sort, np.split(order, cuts)):
+        night, series = twice[places], int(found.series[twice[places[0]]])
+        around = (night[0] - 1, night[-1] + 1)
+        before, after = (row if 0 <= row < len(found) and found.series[row] == series else None for row in around)
         if _runs_backwards(first, night, before, after):
-            night, before, after = night[::-1], after, before
-        early, late = (timing.grid.nearest(own[night], phases[series]).tolist() for own in (first, last))
-        taken = (
-            {} if before is None else {int(timing.grid.nearest(first[[before]], phases[series])[0]): found.row(before)}
-        )
-        for step in early if stored else ():
+            places, night, before, after = places[::-1], night[::-1], after, before
+        early, late = (grid.nearest(moments, phases[series]).tolist() for moments in (first[night], later[places]))
+        taken = {} if before is None else {int(grid.nearest(first[[before]], phases[series])[0]): found.row(before)}
+        for step in early:
             if stored and (values := stored(found.ids[series], step)) is not None:
                 taken[step] = values
         second += _second_pass(found, night.tolist(), early, late, taken, before is None and after is not None)
-    return np.array(second, np.int64)
+    return np.isin(twice, second)
 
 
 def _runs_backwards(first: Integers, night: Integers, before: int | None, after: int | None) -> bool:
@@ -103,14 +105,13 @@ def _second_pass(
     each_once = len(set(early)) == len(early)
     # Rows that start within the hour and lead out of it, showing no time twice, are its second pass.
     turn = turns[0] if len(turns) == 1 else 0 if only_leaves and each_once and not turns else len(night)
-    counts = dict(zip(*np.unique(early, return_counts=True), strict=True))
+    counts, seen = Counter(early), set()
     for i, row in enumerate(night):
         values = found.row(row)
         held = taken.get(early[i])
         is_twin = held is not None and counts[early[i]] != 2 and bool(np.all((held == values) | np.isnan(values)))
-        is_second = not is_twin and (
-            i >= turn or (held is not None and (counts[early[i]] != 2 or early.index(early[i]) < i))
-        )
+        is_second = not is_twin and (i >= turn or (held is not None and (counts[early[i]] != 2 or early[i] in seen)))
+        seen.add(early[i])
         taken.setdefault(late[i] if is_second else early[i], values)
         if is_second:
             turn = min(turn, i) if each_once else turn

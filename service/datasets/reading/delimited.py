@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,32 +24,48 @@ from service.errors import InvalidData
 _SEPARATORS = ("\t", ";", "|", ",")
 _NONE = "\x1f"  # splits nothing, for a file of one column
 _HEAD_BYTES = 2**20
-_BLOCK_BYTES = 4 * 2**20
+_BLOCK_BYTES = 2 * 2**20
 
 
-def read(data: bytes, options: FileOptions, report: Report) -> Table:
-    """Read UTF-8 text."""
-    separator = _given(options.separator) or _separator(_head(data))
+def read(path: Path, options: FileOptions, report: Report) -> Table:
+    """Read a file of UTF-8 text, which may be rewritten."""
+    head = _head(path)
+    separator = _given(options.separator) or _separator(head)
     report.format, report.separator = "csv", None if separator == _NONE else separator
-    if separator == " ":
-        data = re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb"[ \t]+", b" ", data))
-    elif f'{separator} "'.encode() in data[:_HEAD_BYTES]:
-        data = re.sub(rb'("[^"]*")|(?<=%s) +(?=")' % re.escape(separator.encode()), rb"\1", data)
-    head = _head(data)
+    if separator == " " or any(f'{separator} "' in line for line in head):
+        _remove_padding(path, separator)
+        head = _head(path)
     rows, lines = _split(head, separator)
     found = header.find(rows, lines, options.header_row, report)
     first_line = lines[found.start]
-    skipped = sum(len(line.encode()) for line in head[: first_line - 1])
     width = len(next(iter(header.body(rows[found.start :])), found.names))
-    n_lines = (
-        max(data.count(b"\n"), data.count(b"\r") if b"\r" in data else 0) + (data[-1:] not in b"\r\n") - first_line + 1
-    )
+    n_lines = _count_lines(path) - first_line + 1
     check_size(n_lines, max(width, len(found.names)))
-    table = _parse(pa.py_buffer(data).slice(skipped), separator, found.names, width, first_line)
+    with pa.OSFile(str(path)) as file:
+        file.seek(sum(len(line.encode()) for line in head[: first_line - 1]))
+        table = _parse(file, separator, found.names, width, first_line)
     if len(table) < n_lines:
         _count_inner_lines(table, separator)
     table.has_blank_lines = any(not row for row in rows[found.start : -1])
     return table
+
+
+def _remove_padding(path: Path, separator: str) -> None:
+    """Remove the spaces that align columns, or that stand between a separator and a quote."""
+    if separator == " ":
+        path.write_bytes(re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb"[ \t]+", b" ", path.read_bytes())))
+    else:
+        padding = rb'("[^"]*")|(?<=%s) +(?=")' % re.escape(separator.encode())
+        path.write_bytes(re.sub(padding, rb"\1", path.read_bytes()))
+
+
+def _count_lines(path: Path) -> int:
+    feeds, returns, last = 0, 0, b""
+    with path.open("rb") as file:
+        while piece := file.read(2**18):
+            codes, last = np.frombuffer(piece, np.uint8), piece[-1:]
+            feeds, returns = feeds + int(np.count_nonzero(codes == 10)), returns + int(np.count_nonzero(codes == 13))
+    return max(feeds, returns) + (last not in b"\r\n")
 
 
 def _given(separator: str | None) -> str | None:
@@ -58,7 +75,9 @@ def _given(separator: str | None) -> str | None:
     return separator
 
 
-def _head(data: bytes) -> list[str]:
+def _head(path: Path) -> list[str]:
+    with path.open("rb") as file:
+        data = file.read(_HEAD_BYTES + 1)
     text = data[:_HEAD_BYTES].decode(errors="ignore")
     lines = list(islice(io.StringIO(text, newline=""), header.HEAD_ROWS + 1))
     if len(lines) < 3 and len(data) > _HEAD_BYTES:
@@ -115,7 +134,7 @@ def _score(lines: Sequence[str], separator: str) -> tuple[float, float]:
     return round(typed, 1), sum(len(row) == len(typical[0]) for row in rows) / len(rows)
 
 
-def _parse(data: Any, separator: str, names: list[str], width: int, first_line: int) -> Table:
+def _parse(file: Any, separator: str, names: list[str], width: int, first_line: int) -> Table:
     ragged: dict[int, str] = {}
 
     def set_aside(row: Any) -> str:
@@ -126,7 +145,7 @@ def _parse(data: Any, separator: str, names: list[str], width: int, first_line: 
     try:
         # On one thread, rows keep their numbers and the other cores stay free.
         parsed = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
+            file,
             pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=_BLOCK_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
@@ -134,9 +153,7 @@ def _parse(data: Any, separator: str, names: list[str], width: int, first_line: 
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
         )
     except pa.ArrowInvalid as error:
-        raise InvalidData(
-            "A quote is never closed, a line is far too long, or the encoding is wrong. Check the file."
-        ) from error
+        raise InvalidData("A quote is never closed, or a line is far too long. Check the file.") from error
     blank = [pa.chunked_array([pa.repeat("", len(parsed))])] * (len(names) - width) if len(names) > width else []
     columns = parsed.columns + blank
     table = Table(names, columns[: len(names)], np.arange(first_line, first_line + len(parsed), dtype=np.int32))

@@ -54,8 +54,8 @@ def parse(text: str) -> str:
         return _fixed(n * UNITS[unit])
     if 0 < n <= 100 and re.fullmatch(rf"B?[MQY][SE]?|W-({_DAY_NAMES})", unit):
         return f"{n if n > 1 else ''}{unit}"
-    if n == 1 and re.fullmatch(rf"B|C(-({_DAY_NAMES}))+", unit):
-        return unit if unit == "B" else _mask([day for day, name in enumerate(WEEKDAYS) if name in unit])
+    if n == 1 and re.fullmatch(rf"B|SM[SE]|C(-({_DAY_NAMES}))+", unit):
+        return unit if unit[0] != "C" else _mask([day for day, name in enumerate(WEEKDAYS) if name in unit])
     raise InvalidData(f"freq: {quoted(text)} is unknown. Use one such as 15min, h, D, B, W, MS, QS or YS.")
 
 
@@ -80,13 +80,8 @@ def infer(gaps: Integers, wall: Integers) -> str | None:
     sizes, counts = np.unique(gaps, return_counts=True)
     usual, middle = int(sizes[counts.argmax()]), int(np.quantile(gaps, 0.5, method="lower"))
     exact = np.mean(gaps % usual == 0) >= 0.9 and counts.max() >= len(gaps) / 4
-    if middle >= 27 * DAY and not (exact and usual % (7 * DAY) == 0 and len(gaps) > 1):
-        same_day = len(np.unique(Grid("M").phases(wall))) <= len(np.unique(wall)) / 2 or usual != 30 * DAY
-        months = np.rint(gaps / MEAN_MONTH).astype(np.int64)
-        if (same_day or not exact or len(gaps) < 3) and np.mean(
-            (months > 0) & (np.abs(gaps - months * MEAN_MONTH) < 8 * DAY)
-        ) >= 0.9:
-            return _months(_commonest_divisor(months[months > 0]))
+    if middle >= 13 * DAY and (by_calendar := _by_calendar(gaps, wall, exact and len(gaps) > 1 and usual < 360 * DAY)):
+        return by_calendar
     if middle < 7 * DAY and np.mean(gaps % DAY == 0) >= 0.9 and (days := _weekdays(wall // DAY)):
         return days
     width = usual if exact else _jittered(gaps, middle) or _finest(sizes, counts)
@@ -95,6 +90,21 @@ def infer(gaps: Integers, wall: Integers) -> str | None:
         offset = (int(wall[len(wall) // 2]) + HOUR) % DAY - HOUR
         return _weekdays((wall - offset + DAY // 2) // DAY) or "D"
     return _fixed(width) if width else None
+
+
+def _by_calendar(gaps: Integers, wall: Integers, equal_days: bool) -> str | None:
+    """Name a rate in months or half months, unless a fixed number of days fits better, as 28 may."""
+    anchors = set(month_parts(Grid("M").phases(wall))[1].tolist())
+    if np.median(gaps) < 18 * DAY:
+        halves = "SMS" if anchors in ({0, 14}, {0, 15}) else "SME" if anchors == {14, LAST_DAY} else None
+        return halves if len(gaps) > 2 else None
+    months = np.rint(gaps / MEAN_MONTH).astype(np.int64)
+    fit = np.mean((months > 0) & (np.abs(gaps - months * MEAN_MONTH) < 8 * DAY))
+    return (
+        _months(_commonest_divisor(months[months > 0]))
+        if fit >= 0.9 and (len(anchors) == 1 or not equal_days)
+        else None
+    )
 
 
 def _commonest_divisor(months: Integers) -> int:
@@ -140,10 +150,10 @@ def settle_phases(grid: Grid, moments: Integers, bounds: Integers) -> tuple[Inte
     usual = int(distinct[np.bincount(where, np.diff(bounds)).argmax()])
     # A series too short to show its jitter, or its anchor, sits with the others if it can.
     slack = np.where(np.diff(bounds) < 3, np.maximum(slack, np.median(slack)), slack)
-    return np.where(np.median(_distances(grid, picks, usual), axis=1) <= slack, usual, phases), usual
+    return np.where(np.median(distances(grid, picks, usual), axis=1) <= slack, usual, phases), usual
 
 
-def _distances(grid: Grid, moments: Integers, phases: Integers | int) -> Integers:
+def distances(grid: Grid, moments: Integers, phases: Integers | int) -> Integers:
     return np.abs(grid.moments(grid.nearest(moments, phases), phases) - moments)
 
 
@@ -152,9 +162,9 @@ def _best(grid: Grid, picks: Integers, own: Integers) -> tuple[Integers, Integer
     if grid.months:
         month, _, time_of_day = month_parts(own[:, :1])
         own = np.hstack([own, month_phase(month, np.array([LAST_DAY, FIRST_WEEKDAY, LAST_WEEKDAY]), time_of_day)])
-    distances = _distances(grid, picks[:, None, :], own[:, :, None])
-    rows, best = np.arange(len(picks)), distances.sum(axis=2).argmin(axis=1)
-    phases, spread = own[rows, best], np.quantile(distances[rows, best], 0.75, axis=1).astype(np.int64)
+    apart = distances(grid, picks[:, None, :], own[:, :, None])
+    rows, best = np.arange(len(picks)), apart.sum(axis=2).argmin(axis=1)
+    phases, spread = own[rows, best], np.quantile(apart[rows, best], 0.75, axis=1).astype(np.int64)
     slack = np.where(spread > 0, np.clip(2 * spread, grid.width // 10, grid.width // 2), 0)
     centres = rounded(grid.moments(grid.nearest(picks[:, 0], phases), phases), slack)
     return np.where(slack > 0, grid.phases(centres), phases), slack

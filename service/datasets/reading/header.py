@@ -58,6 +58,8 @@ def find(rows: Sequence[Row], lines: Sequence[int], header_row: int | None, repo
         start = _first_data_row(rows, kinds)
         block = _header_block(rows, start, width)
         at = max(reversed(block), key=lambda i: _merit(rows[i], kinds), default=None)
+        if at is not None and width == 1 and not words.is_unit(rows[start - 1][0] if rows[start - 1] else "-"):
+            start = at + 1
     else:
         start = next((i for i, line in enumerate(lines) if line > header_row), len(rows))
         at = start - 1 if start else None
@@ -65,12 +67,16 @@ def find(rows: Sequence[Row], lines: Sequence[int], header_row: int | None, repo
     if start >= len(rows):
         raise no_rows()
     if skipped := [lines[i] for i in range(start) if i != at and filled(rows[i])]:
-        report.note("title_rows", "Skipped titles, units or notes above the data.", count=len(skipped), lines=skipped)
+        message = "Skipped titles, units or notes above the data."
+        numbers = at is not None and any(kind(cell) == "number" for row in rows[at + 1 : start] for cell in row)
+        report.note("title_rows", message, warn=numbers, count=len(skipped), lines=skipped)
     if at is None:
         report.note("no_header", "No row names the columns, so they are numbered. header_row picks one.", warn=True)
         return Header([""] * width, start)
     report.header_line = lines[at]
     names = _names(rows[at], [rows[i] for i in reversed(block) if i != at])
+    if names[0] == "#" and len(names) == width + 1:
+        del names[0]
     if len(names) == width - 1 and [row[0] for row in rows[start : start + 2]] == ["1", "2"]:
         names.insert(0, "")  # as R writes its row names
     return Header(names, start)
@@ -139,9 +145,11 @@ def _header_block(rows: Sequence[Row], start: int, width: int) -> list[int]:
 
 
 def _merit(row: Row, kinds: Sequence[Kind]) -> float:
+    row = row[1:] if row[0] == "#" and filled(row) > max(len(kinds), 1) else row
     cells = [cell.strip() for cell in row[: len(kinds)]]
     names = {cell for cell in cells if cell and not words.is_unit(cell) and not cell.endswith(":")}
     hints = any(words.time_rank(cell) > 1 for cell, usual in zip(cells, kinds, strict=False) if usual != "text")
+    hints = hints or any(words.id_rank(cell) < 0 for cell in cells)
     prose = row[0].startswith("#") + (len(kinds) < _PROFILED_COLUMNS and len(kinds) < filled(row) and " " in row[0])
     return sum(1 if kind(name) == "text" else 0.75 for name in names) + 0.5 * hints - 0.6 * prose
 

@@ -10,7 +10,7 @@ from elman_engine.streaming import Integers
 from service.datasets import limits
 from service.datasets.reading import words
 from service.datasets.reading.kinds import Kind
-from service.datasets.reading.table import Codes, Table, encoded, past_limit, ranked, sample, texts
+from service.datasets.reading.table import Codes, Table, encoded, past_limit, ranked, sample, take, texts
 
 _ROWS_LOOKED_AT = 100_000
 _CANDIDATES = 30
@@ -52,14 +52,15 @@ def _names_series(table: Table, i: int, rank: int, has_times: bool) -> bool:
 def _by_repeats(
     table: Table, kinds: Sequence[Kind], candidates: Sequence[int], ranks: dict[int, int], times: Integers
 ) -> list[int]:
+    rows = np.arange(min(len(table), _ROWS_LOOKED_AT))
     if len(table) > _ROWS_LOOKED_AT:
         picked = times[np.random.default_rng(0).integers(len(times), size=200)]
         rows = np.flatnonzero(pc.is_in(pa.array(times), pa.array(picked)).to_numpy(zero_copy_only=False))
         crowd = len(rows) // _ROWS_LOOKED_AT + 1
         rows = rows[np.isin(times[rows], np.unique(picked)[::crowd])]
-        table, times = table.take(rows), times[rows]
+        times = times[rows]
     _, base, counts = np.unique(times, return_inverse=True, return_counts=True)
-    codes = {i: encoded(table.columns[i])[0] for i in candidates}
+    codes = {i: encoded(take(table.columns[i], rows))[0] for i in candidates}
 
     def told_apart(columns: Sequence[int]) -> int:
         return int(_combined([base, *(codes[i] for i in columns)]).max()) + 1

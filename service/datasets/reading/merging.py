@@ -17,14 +17,14 @@ _CROWDED = 0.01
 
 
 def merge(
-    found: Observations, steps: Integers, apart: Integers | None, phases: Integers, rules: Rules, report: Report
+    found: Observations, steps: Integers, apart: Integers, phases: Integers, rules: Rules, report: Report
 ) -> Integers:
     """Merge rows in place, and return their steps. Rows are sorted, and `apart` is how far each is past its step."""
     follows = np.append(False, (steps[1:] == steps[:-1]) & (found.series[1:] == found.series[:-1]))
     if not follows.any():
         return steps
     rows = np.flatnonzero(follows | np.append(follows[1:], False))
-    distances = np.zeros(len(rows), np.int64) if apart is None else apart[rows]
+    distances = apart[rows]
     repeats = _repeats(found, rows, follows[rows], distances, rules)
     found.note(report, "duplicates", "Kept one of each row that is repeated exactly.", rows[repeats])
     report.duplicates = int(repeats.sum())
@@ -126,13 +126,10 @@ def _conflict(
     values = found.columns[at].values[rows]
     pair = int(rows[np.nanargmin(values)]), int(rows[np.nanargmax(values)])
     time = rules.grid.labels(steps[rows[:1]], int(phases[found.series[rows[0]]]))[0]
-    problem = f"{'have the same time' if same_time else 'fall in the same step'}, {time}, and differ in {quoted(found.columns[at].name)}"
-    more = f" So do the rows of {count - 1:,} more steps." if count > 1 else ""
-    remedy = (
-        "Set agg to how they are merged, such as mean, sum or last, or id_col if they are of different series"
-        if same_time
-        else RESAMPLE
-    )
+    name, more = quoted(found.columns[at].name), f" So do the rows of {count - 1:,} more steps." * (count > 1)
+    problem = f"{'have the same time' if same_time else 'fall in the same step'}, {time}, and differ in {name}"
+    merge = "Set agg to how they are merged, such as mean, sum or last, or id_col if they are of different series"
+    remedy = merge if same_time else RESAMPLE
     lines = sorted(int(found.lines[row]) for row in pair)
     return InvalidData(f"{found.place(*pair)} {problem}.{more} {remedy}.", code="conflicting_rows", lines=lines)
 

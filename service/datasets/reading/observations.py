@@ -87,6 +87,8 @@ def read(table: Table, options: FileOptions, precedent: Precedent | None, report
         report.layout, kinds = "transposed", [*time_columns.column_kinds(table)[:-1], "number"]
     parts = time_columns.choose(table, kinds, options)
     table, times = _timed_rows(table, kinds, parts, options, precedent, report)
+    for i in parts.values():
+        table.release(i)
     report.rows_read = len(np.unique(table.lines)) if in_header else len(table)
     skipped = [
         table.need(name, "skip_col") for name in options.skip_col if not in_header or table.find(name) is not None
@@ -98,7 +100,7 @@ def read(table: Table, options: FileOptions, precedent: Precedent | None, report
     report.id_columns = [table.names[i] for i in id_columns]
     report.skipped_columns = [table.names[i] for i in skipped]
     free = [i for i in free if i not in id_columns]
-    for i in (*parts.values(), *id_columns, *skipped):
+    for i in (*id_columns, *skipped):
         table.release(i)
     rules = precedent.rules if precedent else None
     columns = value_columns.read(table, kinds, free, options, rules, times, report)

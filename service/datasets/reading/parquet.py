@@ -39,12 +39,27 @@ def read(path: Path, report: Report) -> Table:
     return Table(names, [cells for _, cells in flat], np.arange(1, len(table) + 1, dtype=np.int32), "Row")
 
 
+def is_small(path: Path) -> bool:
+    """Whether the file stays small once it is unpacked."""
+    try:
+        size, cells = _unpacked(pyarrow.parquet.read_metadata(path))
+    except (pa.ArrowException, OSError, UnicodeError):
+        return False
+    return size <= 2**23 and cells <= 2**19
+
+
+def _unpacked(metadata: Cells) -> tuple[int, int]:
+    """Count bytes and cells by the footer."""
+    groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
+    cells = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
+    return sum(group.total_byte_size for group in groups), max(cells, metadata.num_rows)
+
+
 def _check(metadata: Cells) -> None:
     check_size(metadata.num_rows, metadata.num_columns)
-    groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
-    if sum(group.total_byte_size for group in groups) > limits.MAX_UNPACKED_BYTES:
+    size, cells = _unpacked(metadata)
+    if size > limits.MAX_UNPACKED_BYTES:
         raise too_large(limits.MAX_UNPACKED_BYTES)
-    cells = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
     check_size(cells // max(metadata.num_columns, 1), metadata.num_columns)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from service.datasets.grid import Grid
 from service.datasets.reading import clock_changes, merging
 from service.datasets.reading.clock_changes import Stored
 from service.datasets.reading.observations import Observations
-from service.datasets.reading.table import past_limit
+from service.datasets.reading.table import past_limit, pieces
 from service.datasets.reading.time_cells import Times
 from service.datasets.report import Report
 from service.datasets.rules import Rules, quoted
@@ -64,16 +65,12 @@ def known_phases(found: Observations, times: Times, timing: Timing, known: Mappi
     """Return each series' phase: the one that it has, or that of its earliest reading, as if that were streamed."""
     if times.counts_steps == timing.grid.has_times:
         raise InvalidData("The dataset has times, and no column of times was found in these rows. Set time_col.")
-    if (
-        timing.grid.timezone is None
-        and times.ahead is not None
-        and np.any(zoned := (times.ahead != NO_OFFSET) & (times.ahead != 0))
-    ):
-        if np.any(times.wall % DAY):
-            raise InvalidData(
-                f"{found.place(int(zoned.argmax()))}: the time has an offset, and this data has no timezone. Send local times alone."
-            )
-    earliest = np.minimum.reduceat(timing.moments(times.wall, times.ahead)[0], found.bounds()[:-1])
+    if timing.grid.timezone is None and times.ahead is not None and np.any(times.wall % DAY):
+        zoned = (times.ahead != NO_OFFSET) & (times.ahead != 0)
+        if zoned.any():
+            problem = "the time has an offset, and this data has no timezone"
+            raise InvalidData(f"{found.place(int(zoned.argmax()))}: {problem}. Send local times alone.")
+    earliest = np.minimum.reduceat(times.moments(timing)[0], found.bounds()[:-1])
     own = timing.first_phases(earliest).tolist()
     return np.array([known[name].phase if name in known else phase for name, phase in zip(found.ids, own, strict=True)])
 
@@ -82,59 +79,55 @@ def place(found: Observations, rules: Rules, phases: Integers, report: Report, s
     """Rows are in the order of their series, and have times."""
     assert found.times is not None
     timing, grid = rules.timing, rules.grid
-    moments, last, skipped = timing.moments(found.times.wall, found.times.ahead)
-    if skipped.any():
+    moments, twice, later, skipped = found.times.moments(timing)
+    if len(skipped):
         by_id = dict(zip(found.ids, phases.tolist(), strict=True))
         _drop_skipped(found, skipped, grid, report)
         return place(found, rules, np.array([by_id[name] for name in found.ids]), report, stored)
-    if last is not moments:
-        second = clock_changes.resolve(found, timing, moments, last, phases, stored)
-        moments[second] = last[second]
-        found.note(
-            report,
-            "clock_change",
-            "Read repeated local times in the file's order: summer time, then winter time.",
-            second,
-        )
-    found.times, last = None, moments
-    del last, skipped
+    found.times = None
+    if len(twice):
+        second = clock_changes.resolve(found, grid, moments, twice, later, phases, stored)
+        moments[twice[second]] = later[second]
+        message = "Read repeated local times in the file's order: summer time, then winter time."
+        found.note(report, "clock_change", message, twice[second])
     if np.any((moments[1:] < moments[:-1]) & (found.series[1:] == found.series[:-1])):
         moments = _sorted(found, moments)
+    same_series = found.series[1:] == found.series[:-1]
     report.observations = len(found)
-    report.repeated_times = int(
-        np.count_nonzero((moments[1:] == moments[:-1]) & (found.series[1:] == found.series[:-1]))
-    )
+    report.repeated_times = int(np.count_nonzero((moments[1:] == moments[:-1]) & same_series))
     report.first_time, report.last_time = (_written(grid, int(moment)) for moment in (moments.min(), moments.max()))
     _refuse_stray(found, moments, grid)
-    by_row = int(phases[0]) if np.all(phases == phases[0]) else phases[found.series]
-    steps, off = timing.steps(moments, by_row)
-    if off.any():
-        row = int(off.argmax())
-        phase = int(phases[found.series[row]])
-        where = timing.describe(phase, int(grid.floor(moments[[row]], phase)[0]))
-        problem = f"{quoted(_written(grid, int(moments[row])))} is off {where}"
-        raise InvalidData(
-            f"{found.place(row)}: {problem}. Fix the time, or upload all rows with another freq and an agg.",
-            code="off_grid",
-        )
-    apart = None
-    if timing.tolerance or timing.resampled:
-        apart = moments - grid.moments(steps, by_row)
-        if timing.tolerance and apart.any():
-            message = (
-                f"Moved readings to the nearest step of {grid.freq}, by at most {duration(int(np.abs(apart).max()))}."
-            )
-            found.note(report, "jitter", message, np.flatnonzero(apart), warn=np.abs(apart).max() > grid.width / 4)
-    del moments
-    placed = Placed(found, merging.merge(found, steps, apart, phases, rules, report), phases)
+    steps = _to_steps(found, moments, phases, timing)
+    if timing.tolerance and moments.any():
+        furthest = max(int(moments.max()), -int(moments.min()))
+        message = f"Moved readings to the nearest step of {grid.freq}, by at most {duration(furthest)}."
+        found.note(report, "jitter", message, np.flatnonzero(moments), warn=furthest > grid.width / 4)
+    placed = Placed(found, merging.merge(found, steps, moments, phases, rules, report), phases)
+    del moments, steps
     _count_gaps(placed, report)
     return placed
+
+
+def _to_steps(found: Observations, moments: Integers, phases: Integers, timing: Timing) -> Integers:
+    """Return each row's step, and leave in `moments` how far it is past that step."""
+    steps, grid = np.empty_like(moments), timing.grid
+    for piece in pieces(len(found)):
+        own = phases[found.series[piece]]
+        steps[piece], off = timing.steps(moments[piece], own)
+        if off.any():
+            row, phase = piece.start + int(off.argmax()), int(own[off.argmax()])
+            where = timing.describe(phase, int(grid.floor(moments[[row]], phase)[0]))
+            problem = f"{quoted(_written(grid, int(moments[row])))} is off {where}"
+            remedy = "Fix the time, or upload all rows with another freq and an agg"
+            raise InvalidData(f"{found.place(row)}: {problem}. {remedy}.", code="off_grid")
+        moments[piece] -= grid.moments(steps[piece], own)
+    return steps
 
 
 def _sorted(found: Observations, moments: Integers) -> Integers:
     bounds = found.bounds().tolist()
     order = np.empty(len(found), np.int32)
-    for start, end in zip(bounds, bounds[1:], strict=False):
+    for start, end in pairwise(bounds):
         order[start:end] = np.argsort(moments[start:end], kind="stable") + start
     found.keep(order)
     return moments[order]
@@ -150,17 +143,20 @@ def _written(grid: Grid, moment: int) -> str | int:
 
 def _drop_skipped(found: Observations, skipped: Integers, grid: Grid, report: Report) -> None:
     """A table with a cell for every hour of every day has empty ones for the hour that never was."""
-    holds = np.logical_or.reduce(
-        [skipped & ~np.isnan(column.values) for column in found.columns if column.labels is None] or [skipped]
-    )
-    if holds.any() or skipped.all():
-        row = int((holds if holds.any() else skipped).argmax())
+    rows = np.zeros(len(found), bool)
+    rows[skipped] = True
+    numbers = [column.values[skipped] for column in found.columns if column.labels is None]
+    holds = ~np.isnan(numbers).all(axis=0) if numbers and not rows.all() else rows[skipped]
+    if holds.any():
+        row = int(skipped[holds.argmax()])
         time = _written(Grid("s"), int(found.times.wall[row])) if found.times else ""
-        cause = "The times may ignore daylight saving, or be in another zone, or label the end of each interval with too few rows to tell"
-        remedy = "Set timezone to a fixed offset such as +01:00, or leave it out"
-        raise InvalidData(f"{found.place(row)}: the clocks of {grid.timezone} skip {time}. {cause}. {remedy}.")
-    found.note(report, "skipped_hour", "Skipped empty rows at times that the clocks skip.", np.flatnonzero(skipped))
-    found.drop(skipped)
+        raise InvalidData(
+            f"{found.place(row)}: the clocks of {grid.timezone} skip {time}. The times may ignore daylight saving, be "
+            "in another zone, or label the end of each interval with too few rows to tell. Set timezone to a fixed "
+            "offset such as +01:00, or leave it out."
+        )
+    found.note(report, "skipped_hour", "Skipped empty rows at times that the clocks skip.", skipped)
+    found.drop(rows)
 
 
 def _refuse_stray(found: Observations, moments: Integers, grid: Grid) -> None:
@@ -183,15 +179,12 @@ def _count_gaps(placed: Placed, report: Report) -> None:
     found, lengths = placed.found, np.array([extent.length for extent in placed.extents()], np.int64)
     gaps = lengths - np.diff(found.bounds())
     total = int(lengths.sum(dtype=np.float64))
-    if total > max(limits.SPARSE_STEPS, limits.MAX_STEPS_PER_ROW * len(found)) or total > limits.MAX_STEPS:
+    allowed = min(max(limits.SPARSE_STEPS, limits.MAX_STEPS_PER_ROW * len(found)), limits.MAX_STEPS)
+    if total > allowed:
         jumps = np.where(np.diff(found.series) == 0, np.diff(placed.steps), 0)
         row = int(jumps.argmax())
-        remedy = f"{found.place(row, row + 1)} are {int(jumps[row]):,} steps apart. Fix those times, or set a longer freq with agg"
-        raise past_limit(
-            "steps, gaps included",
-            min(max(limits.SPARSE_STEPS, limits.MAX_STEPS_PER_ROW * len(found)), limits.MAX_STEPS),
-            remedy,
-        )
+        widest = f"{found.place(row, row + 1)} are {int(jumps[row]):,} steps apart"
+        raise past_limit("steps for so many rows", allowed, f"{widest}. Fix those times, or set a longer freq with agg")
     check_totals(len(found.ids), total, len(found.columns))
     if (count := int(gaps.sum())) > 0:
         after = np.flatnonzero((np.diff(placed.steps) > 1) & (np.diff(found.series) == 0)) + 1

@@ -9,6 +9,7 @@ from service.datasets import zones
 from service.datasets.grid import Grid
 from service.datasets.reading import clock_changes, frequency
 from service.datasets.reading.observations import Observations
+from service.datasets.reading.table import pieces
 from service.datasets.reading.time_cells import Times
 from service.datasets.report import Report
 from service.datasets.schemas import UploadOptions
@@ -41,14 +42,15 @@ def settle(found: Observations, times: Times, options: UploadOptions, report: Re
         spelling = replace(spelling, interval_end=True)
         report.note("interval_ends", "The clock changes show that each time labels the end of its interval.")
     timing = Timing(grid, spelling)
-    moments = timing.moments(times.wall, times.ahead)[0]
+    moments = times.moments(timing)[0]
     if resampled and not _fits_exactly(grid, moments, options):
         phase = frequency.aligned_phase(grid, int(wall[0] - instants[0]))
         return _named(replace(timing, phase=phase, resampled=True)), np.full(len(found.ids), phase)
     phases, phase = frequency.settle_phases(grid, moments, found.bounds())
-    by_row = phase if np.all(phases == phase) else phases[found.series]
-    moments = moments - grid.moments(grid.nearest(moments, by_row), by_row)
-    furthest = max(int(moments.max()), -int(moments.min()))
+    furthest = max(
+        int(frequency.distances(grid, moments[piece], phases[found.series[piece]]).max())
+        for piece in pieces(len(found))
+    )
     tolerance = min(max(grid.width // 10, 2 * furthest), grid.width // 2 + DAY * bool(grid.months)) if furthest else 0
     return _named(replace(timing, phase=phase, tolerance=tolerance)), phases
 

@@ -141,6 +141,11 @@ def take(column: Cells, rows: Integers) -> Cells:
     return pa.chunked_array([chunk.take(rows[a:b] - start) for chunk, start, a, b in parts if b > a], column.type)
 
 
+def pieces(length: int) -> list[slice]:
+    """Cut rows into pieces, so that the arrays in between two steps of work stay small."""
+    return [slice(start, start + 2**18) for start in range(0, length, 2**18)]
+
+
 def spread(length: int, size: int) -> Integers:
     """Pick rows for a first look: half from the start, and half from all over."""
     if length <= size:

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from elman_engine.streaming import Integers
 from service.datasets import zones
-from service.datasets.reading.table import Cells, Codes, distinct, sample, texts
+from service.datasets.reading.table import Cells, Codes, distinct, pieces, sample, texts
 from service.datasets.times import EARLIEST, EPOCH_UNITS, LATEST, Order, Time, TimeSpelling, read_clock
-from service.datasets.timing import NO_OFFSET, Mask
+from service.datasets.timing import NO_OFFSET, Mask, Timing
 from service.datasets.zones import DAY
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?")
@@ -29,21 +29,44 @@ class Times:
     zone: str | None = None  # where the format stores one
     counts_steps: bool = False
 
-    def take(self, rows: Integers | Mask | Codes) -> "Times":
-        ahead = None if self.ahead is None else self.ahead[rows]
-        return replace(self, wall=self.wall[rows], ahead=ahead, valid=self.valid[rows])
+    def take(self, rows: Integers | Mask | Codes | slice) -> "Times":
+        wall, ahead = self.wall[rows], self.ahead
+        if ahead is not None:
+            ahead = ahead[rows] if ahead.strides[0] else np.broadcast_to(ahead[:1], len(wall))
+        return replace(self, wall=wall, ahead=ahead, valid=self.valid[rows])
 
     def put(self, rows: Integers | slice, other: "Times") -> None:
-        self.wall[rows], self.valid[rows] = other.wall, other.valid
-        if other.ahead is not None and self.ahead is None:
-            self.ahead = np.full(len(self.wall), NO_OFFSET)
-        if self.ahead is not None:
-            self.ahead[rows] = NO_OFFSET if other.ahead is None else other.ahead
+        """While all offsets are equal, they are held as one number."""
+        self.wall[rows] = other.wall
+        self.valid[rows] = other.valid
+        if self.ahead is None and other.ahead is not None:
+            is_first = isinstance(rows, slice) and rows.start == 0
+            self.ahead = np.broadcast_to(other.ahead[0] if is_first else NO_OFFSET, len(self.wall))
+        theirs = NO_OFFSET if other.ahead is None else other.ahead
+        if self.ahead is not None and (self.ahead.strides[0] or np.any(theirs != self.ahead[0])):
+            self.ahead = self.ahead if self.ahead.strides[0] else self.ahead.copy()
+            self.ahead[rows] = theirs
 
-    def at(self, clock: "Times") -> "Times":
-        """Add a time of day to these dates."""
-        valid = self.valid & clock.valid
-        return replace(self, wall=self.wall // DAY * DAY + clock.wall, ahead=clock.ahead, valid=valid)
+    def moments(self, timing: Timing) -> tuple[Integers, Integers, Integers, Integers]:
+        """Return each row's first moment, the rows that have a second and those moments, and the rows that have none."""
+        if timing.grid.timezone is None:
+            return self.wall, *np.zeros((3, 0), np.int64)
+        first, twice, second, never = np.empty_like(self.wall), [], [], []
+        for piece in pieces(len(first)):
+            part = self.take(piece)
+            first[piece], last, skipped = timing.moments(part.wall, part.ahead)
+            differs = last != first[piece]
+            twice.append(np.flatnonzero(differs) + piece.start)
+            second.append(last[differs])
+            never.append(np.flatnonzero(skipped) + piece.start)
+        return first, np.concatenate(twice), np.concatenate(second), np.concatenate(never)
+
+    def set_clock(self, clock: "Times") -> None:
+        """Give these dates a time of day."""
+        self.wall //= DAY
+        self.wall *= DAY
+        self.wall += clock.wall
+        self.ahead, self.valid = clock.ahead, self.valid & clock.valid
 
 
 def each(cells: Sequence[str], read_one: Callable[[str], Time]) -> Times:
@@ -73,6 +96,9 @@ def readings(column: Cells, spelling: TimeSpelling) -> list[Times]:
     is_open = spelling.order is None and not spelling.format and any(map(_YEAR_LAST.search, cells))
     orders: Sequence[Order | None] = ("dmy", "mdy", "ymd") if is_open else (spelling.order,)
     spellings = [replace(spelling, order=order) for order in orders]
+    if is_open:
+        fit = [each(cells, own.read).valid.sum() for own in spellings]
+        spellings = [own for own, count in zip(spellings, fit, strict=True) if count >= max(fit) - 1]
     if is_open or not pa.types.is_string(column.type) or spelling.format:
         quick = _epoch(column, spelling) if spelling.numbering in EPOCH_UNITS else None
         return [quick] if quick else _by_distinct(column, spellings, cells)
@@ -154,9 +180,15 @@ def _by_distinct(column: Cells, spellings: list[TimeSpelling], cells: list[str])
         parts = pc.split_pattern(pc.utf8_trim_whitespace(chunk.fill_null("")), " ", max_splits=spaces)
         dates.append(pc.binary_join(pc.list_slice(parts, 0, spaces), " ").dictionary_encode())
         rest.append(pc.binary_join(pc.list_slice(parts, spaces), " ").dictionary_encode())
-    clock = clocks(pa.chunked_array(rest))
-    found = [times.at(clock) for times in _fitting(*distinct(pa.chunked_array(dates)), spellings)]
+    (date_codes, days), (clock_codes, hours) = distinct(pa.chunked_array(dates)), distinct(pa.chunked_array(rest))
+    del dates, rest
+    pa.default_memory_pool().release_unused()
+    found, clock = _fitting(date_codes, days, spellings), each(hours, read_clock)
     for times in found:
+        for piece in pieces(len(column)):
+            part = times.take(piece)
+            part.set_clock(clock.take(clock_codes[piece]))
+            times.put(piece, part)
         if len(rows := np.flatnonzero(~times.valid)):
             codes, odd = distinct(column.filter(~times.valid))
             times.put(rows, each(odd, times.spelling.read).take(codes))

@@ -80,7 +80,8 @@ def choose(table: Table, kinds: Sequence[Kind], options: FileOptions) -> Parts:
 def _may_be_date(look: Table, i: int, own: Kind, rank: int, spelling: TimeSpelling) -> bool:
     if own == "time" or (spelling.format and own != "missing") or (spelling.numbering and rank):
         return True
-    return own == "number" and time_numbers.numbering(sample(look.columns[i], 20), rank > 0) is not None
+    cells = sample(look.columns[i], 20) if own == "number" else []
+    return bool(cells) and (time_numbers.numbering(cells, rank > 0) is not None or _is_month_dot_year(cells))
 
 
 def _tried(look: Table, parts: Parts, options: FileOptions) -> Times | None:
@@ -125,7 +126,8 @@ def _without_dates(look: Table, kinds: Sequence[Kind], free: Sequence[int], opti
     """Find a column that counts steps. One that is named as a time and is none must not pass for a label."""
     for i in free:
         name, cells = look.names[i], texts(look.columns[i])[:600]
-        if kinds[i] == "text" and (words.time_rank(name) > 1 or words.part(name)) and re.search(r"\d", cells[0]):
+        as_text = kinds[i] == "text" and (words.time_rank(name) > 1 or words.part(name)) and re.search(r"\d", cells[0])
+        if as_text or (kinds[i] == "number" and words.means_date(name) and len(cells[0]) > 4):
             raise look.refusal(0, i, UNREADABLE + " (time_col=none reads the rows in order)")
         if kinds[i] == "number" and (words.counts_steps(name) or options.time_format == "steps"):
             steps = time_parts.whole_numbers(look.columns[i])

@@ -140,7 +140,9 @@ def add_clock(table: Table, parts: Parts, days: Times) -> Times:
     for clock in clocks[1:]:
         clocks[0].wall += clock.wall
         clocks[0].valid &= clock.valid
-    return days.at(clocks[0]) if clocks else days
+    if clocks:
+        days.set_clock(clocks[0])
+    return days
 
 
 def dates(table: Table, parts: Parts) -> Times:

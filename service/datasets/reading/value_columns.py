@@ -66,9 +66,8 @@ def read(
             found.append(replace(column, name=rules.names[known[i]]) if rules and i in known else column)
         table.release(i)
     if not found:
-        raise InvalidData(
-            f"No column is left to hold values. The columns are {listed(table.names)}. Check separator, header_row, time_col and id_col."
-        )
+        remedy = "Check separator, header_row, time_col and id_col"
+        raise InvalidData(f"No column is left to hold values. The columns are {listed(table.names)}. {remedy}.")
     _note_spellings(found, report)
     return found
 

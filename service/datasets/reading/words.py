@@ -23,8 +23,8 @@ PARTS = {
 }
 _DATES = _set("ds date datum fecha data dato päivä tarih tanggal дата 日期 日付 年月日 年月 날짜 일자 dt")
 _TIMES = _set(
-    "time datetime timestamp ts epoch unix unixtime utc gmt zeit uhrzeit zeitstempel zeitpunkt temps horodate horodatage"
-    " tiempo tempo tijd tijdstip tid tidpunkt aika czas время 时间 時間 時刻 日時 时刻 일시 시간"
+    "time datetime timestamp ts epoch unix unixtime utc gmt zeit uhrzeit zeitstempel zeitpunkt temps horodate"
+    " horodatage tiempo tempo tijd tijdstip tid tidpunkt aika czas время 时间 時間 時刻 日時 时刻 일시 시간"
 )
 _STEPS = _set("ds t step timestep time timeidx timeindex timestamp tick period day week month hour")
 _SERIES = _set("uniqueid id series seriesid seriesname entityid itemid ticker symbol meter meterid deviceid sensorid")
@@ -78,6 +78,10 @@ def id_rank(name: str) -> int:
     if key in _VALUES:
         return -1
     return 3 if key == "uniqueid" else 2 if key in _SERIES else int(bool(_OWNERS.intersection(_words(name))))
+
+
+def means_date(name: str) -> bool:
+    return _key(name) in ("date", "datum", "fecha", "datetime", "日期", "日付")
 
 
 def counts_steps(name: str) -> bool:
