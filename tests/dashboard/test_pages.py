@@ -29,7 +29,7 @@ def test_an_ambiguous_file_is_settled_in_place(tab, sqlite_api):
     expect(page.get_by_role("alert")).to_contain_text("dayfirst")
     tab.refused(422)
     expect(page.get_by_label("dayfirst")).to_be_focused()
-    page.get_by_label("dayfirst").select_option(label="yes")
+    page.get_by_label("dayfirst").select_option(label="true")
     click(page, "Upload")
     expect(page.get_by_role("heading", name=name, exact=True)).to_be_visible()
     assert ok(sqlite_api.get(f"/v1/datasets/{name}"))["end"].startswith("2024-02-04")
@@ -67,6 +67,20 @@ def test_times_are_shown_as_the_data_has_them_and_a_zoom_fetches_detail(open_tab
     tab.settle()
     last, before = (int(readout(page, "The series", back)[2].replace(",", "")) for back in (0, 1))
     assert before + 1 == last < 3000
+
+
+def test_series_of_any_scale_are_drawn(tab, sqlite_api):
+    wobble = np.arange(6) % 2
+    series = {"zero": 0 * wobble, "level": 0 * wobble + 1e12, "fine": 1e15 + wobble / 8, "tiny": wobble * 1e-30}
+    series |= {"empty": wobble * np.nan, "single": [7.0]}
+    table = pd.concat(pd.DataFrame({"unique_id": name, "y": y}) for name, y in series.items())
+    page, shown = tab.open(f"datasets/{upload(sqlite_api, table)}"), {}
+    for name in series:
+        click(page, name)
+        tab.settle()
+        shown[name] = readout(page, "The series")[2:]
+    big = {"level": ["1,000,000,000,000"], "fine": ["1.00e+15"]}
+    assert shown == big | {"zero": ["0"], "tiny": ["1.00e-30"], "empty": [], "single": ["7"]}
 
 
 def test_markup_in_names_and_cells_stays_text(tab, sqlite_api):

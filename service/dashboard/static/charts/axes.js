@@ -46,12 +46,33 @@ function tick(value) {
 const ticks = (_, values) => values.map(tick);
 const widest = (_, texts) => 16 + 7.5 * Math.max(2, ...(texts ?? []).map((text) => text.length));
 
+/** uPlot's own logarithmic ticks never end below 1e-22, which a vanishing gradient reaches. */
+function powersOfTen(_, __, min, max) {
+  const [low, high] = [min, max].map((end) => Math.round(Math.log10(end)));
+  const stride = Math.max(1, Math.ceil((high - low) / 6));
+  return Array.from({ length: Math.floor((high - low) / stride) + 1 }, (_, i) =>
+    Number(`1e${high - i * stride}`),
+  ).reverse();
+}
+
+export const LOG_SCALE = {
+  distr: 3,
+  range: (_, min, max) => [10 ** Math.floor(Math.log10(min)), 10 ** Math.floor(Math.log10(max) + 1)],
+};
+
 export function axes({ time, xLabel, log }) {
   const shared = { font: FONT, labelFont: FONT, stroke: () => color("muted"), ticks: { show: false } };
   const steps = { values: ticks, incrs: WHOLE_STEPS, size: 28, label: xLabel, labelSize: 18 };
-  const grid = { stroke: () => color("grid"), width: 1, filter: (_, splits) => splits };
+  const grid = { stroke: () => color("grid"), width: 1 };
   return [
     { ...shared, grid: { show: false }, space: 70, ...(time ? { values: TIME_TICKS, size: 44 } : steps) },
-    { ...shared, grid, values: ticks, size: widest, space: log ? 24 : 40 },
+    {
+      ...shared,
+      grid,
+      values: ticks,
+      size: widest,
+      space: 40,
+      ...(log && { splits: powersOfTen, filter: (_, splits) => splits }),
+    },
   ];
 }

@@ -6,7 +6,7 @@
 import { fill, h } from "../lib/dom.js";
 import { number, time } from "../lib/format.js";
 import uPlot from "../vendor/uplot/uPlot.esm.js";
-import { axes, clockAt, color, position } from "./axes.js";
+import { axes, clockAt, color, LOG_SCALE, position } from "./axes.js";
 
 const BAND_ALPHA = "2b";
 
@@ -116,7 +116,7 @@ class Chart extends HTMLElement {
       series,
       bands,
       axes: axes({ time: isTime, xLabel, log }),
-      scales: { x: { time: isTime }, y: { distr: log ? 3 : 1 } },
+      scales: { x: { time: isTime }, y: log ? LOG_SCALE : {} },
       padding: [8, 20, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: true, dist: 8, setScale: !onZoom }, points: { size: 7, width: 0 } },

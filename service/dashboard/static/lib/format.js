@@ -70,7 +70,6 @@ export function duration(start, end) {
 
 export function setting(value) {
   if (Array.isArray(value)) return value.map(setting).join(", ") || NOTHING;
-  if (typeof value === "boolean") return value ? "yes" : "no";
   if (value && typeof value === "object") return setting(Object.entries(value).map(([k, v]) => `${k} ${setting(v)}`));
-  return Number.isInteger(value) ? String(value) : number(value);
+  return Number.isInteger(value) || typeof value === "boolean" ? String(value) : number(value);
 }

@@ -27,7 +27,11 @@ export async function datasetPage({ name, query }) {
     linkButton("Train a model", address("train", null, { dataset: name })),
   ];
   return [
-    heading({ title: name, about: `${time(dataset.start)} to ${time(dataset.end)}`, actions }),
+    heading({
+      title: name,
+      about: `${dataset.freq ? "" : "Steps "}${time(dataset.start)} to ${time(dataset.end)}`,
+      actions,
+    }),
     stats(
       stat("Series", number(dataset.n_series)),
       stat("Rows", number(dataset.rows), count(dataset.report.gaps, "gap")),

@@ -41,7 +41,7 @@ export async function modelPage({ name, query }) {
     heading({
       title: name,
       badges: [badge(`v${version.version}`), version.aliases.map((alias) => badge(alias, "accent"))],
-      about: `${purpose(version)} Trained through ${time(version.trained_through)}.`,
+      about: `${purpose(version)} Trained through ${version.freq ? "" : "step "}${time(version.trained_through)}.`,
       actions: [
         deletion,
         forecastDownload(version),

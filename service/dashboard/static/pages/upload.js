@@ -92,7 +92,9 @@ export function dropZone() {
 
   async function upload(file) {
     const { dry_run, ...schemas } = await querySchemas("/v1/datasets", "post");
-    const fields = new Map(Object.entries(schemas).map(([name, schema]) => [name, schemaField(name, schema)]));
+    const fields = new Map(
+      Object.entries({ name: schemas.name, ...schemas }).map(([name, schema]) => [name, schemaField(name, schema)]),
+    );
     fields.get("name").input.value = suggestedName(file);
     const options = uploadForm(file, fields, { beside: plainButton("Cancel", () => fill(element, zone)) });
     // A form can be sent only once it is in the document.
