@@ -79,5 +79,5 @@ def _path(name: str) -> str:
 
 
 def _with_warnings(dataset: Dataset) -> Dataset:
-    warn(note.message for note in (dataset.report.notes if dataset.report else ()) if note.level == "warning")
+    warn(str(note) for note in (dataset.report.notes if dataset.report else ()) if note.level == "warning")
     return dataset

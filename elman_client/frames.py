@@ -25,8 +25,11 @@ IDS = ("unique_id", "session")
 
 
 def is_frame(value: object) -> TypeIs[pd.DataFrame | pd.Series]:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
+    if "pandas" not in sys.modules:
+        return False
+    import pandas as pd  # waits, should another thread be half-way through importing it
+
+    return isinstance(value, pd.DataFrame | pd.Series)
 
 
 def to_json(body: Any) -> bytes:

@@ -37,11 +37,12 @@ class Jobs:
                 if (current := self.get(job)) != seen:
                     watcher(seen := current)
                 if current.finished:
-                    return _succeeded(current)
+                    break
                 waited = time.monotonic() - started
                 if timeout is not None and waited >= timeout:
                     raise WaitTimeout(f"Job {current.id} is still {current.status} after {timeout:g} s.", current)
                 time.sleep(min(max(_POLL_SECONDS[0], _POLL_SHARE * waited), _POLL_SECONDS[1]))
+        return _succeeded(current)
 
     def get(self, job: Job | int) -> Job:
         return Job.model_validate(self._api.call("GET", _path(job)))

@@ -41,6 +41,16 @@ class Note(Reply):
     code: str
     level: str
     message: str
+    count: int | None = None
+    lines: list[int] = []
+    unique_ids: list[str] = []
+
+    def __str__(self) -> str:
+        places = {"count": [self.count] if self.count else [], "lines": self.lines, "series": self.unique_ids}
+        shown = [
+            f"{name}: {', '.join(map(str, some[:3]))}{'...' * (len(some) > 3)}" for name, some in places.items() if some
+        ]
+        return f"{self.message} ({'; '.join(shown)})" if shown else self.message
 
 
 class Report(Reply):

@@ -1,5 +1,6 @@
 """Draw a series and its forecast in the terminal."""
 
+import math
 import shutil
 from collections.abc import Sequence
 
@@ -54,8 +55,8 @@ def draw(title: str, history: pd.Series, forecast: pd.DataFrame, height: int, st
     for at, values, colour in [*lines, (ahead, forecast["yhat"], _FORECAST)]:
         _line(at, values.to_numpy(float), colour)
     figure.line(float(ahead[0]), "vertical", pixel=plotext.pixel(_BAND), style="dotted")
-    ticks = np.unique(np.linspace(0, len(times) - 1, max(2, width // 22)).round().astype(int))
-    figure.ruler("x").ticks(x[ticks].tolist(), _labels(times, ticks))
+    ticks, labels = _ticks(times, max(2, width // 15))
+    figure.ruler("x").ticks(x[ticks].tolist(), labels)
     figure.ruler("y").frequency(5 if height > 12 else 3)
     levels = ", ".join(f"{name[3:]}%" for name in bounds if name.startswith("lo-"))
     heading = Text.assemble("\n", (terminal.plain(title), "bold"), "   ━ history  ", ("━ forecast", "bright_cyan"))
@@ -74,9 +75,14 @@ def _line(x: np.ndarray, y: np.ndarray, colour: str | int) -> None:
         plotext.figure.draw(signal)
 
 
-def _labels(times: pd.Index, ticks: np.ndarray) -> list[str]:
-    if not isinstance(times, pd.DatetimeIndex):
-        return [str(step) for step in times[ticks]]
-    span = times[-1] - times[0]
-    form = "%Y-%m-%d" if span > pd.Timedelta(days=20) else "%d %b %H:%M" if span > pd.Timedelta(hours=1) else "%H:%M:%S"
-    return times[ticks].strftime(form).tolist()
+def _ticks(times: pd.Index, most: int) -> tuple[np.ndarray, list[str]]:
+    """Mark the first step of each year, month, day, hour or minute: the largest of them that gives three marks."""
+    at, labels = np.arange(len(times)), times.astype(str)
+    if isinstance(times, pd.DatetimeIndex):
+        for form in "%Y", "%b %Y", "%d %b", "%d %b %H:00", "%H:%M", "%H:%M:%S":
+            labels = times.strftime(form)
+            at = (labels[1:] != labels[:-1]).nonzero()[0] + 1
+            if len(at) >= 3:
+                break
+    at = at[:: max(1, math.ceil(len(at) / most))]
+    return at, labels[at].tolist()

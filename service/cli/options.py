@@ -55,6 +55,7 @@ class Reading(Group):
 class Upload(Reading):
     freq: Annotated[Text, _option("STEP", "Such as 15min, h, D, B, W or MS.")] = None
     timezone: Annotated[Text, _option("ZONE", "The zone of local times, such as Europe/Berlin.")] = None
+    text_col: Annotated[Texts, _option("COLUMN", "A column of categories that look like numbers. Repeatable.")] = None
     cumulative: Annotated[Texts, _option("COLUMN", "A running total, or true for all columns. Repeatable.")] = None
 
 

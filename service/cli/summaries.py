@@ -16,7 +16,7 @@ def extent(dataset: "Dataset") -> str:
 
 
 def notes(dataset: "Dataset", level: str) -> list[str]:
-    return [note.message for note in (dataset.report.notes if dataset.report else ()) if note.level == level]
+    return [str(note) for note in (dataset.report.notes if dataset.report else ()) if note.level == level]
 
 
 def accuracy(metrics: Mapping[str, Any] | None) -> str | None:

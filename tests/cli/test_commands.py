@@ -1,0 +1,212 @@
+"""The commands that call a running service."""
+
+import io
+import json
+import re
+import shlex
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import typer
+from hypothesis import given
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+from service.cli import app, terminal
+from tests.client.support import ROOT, TINY, code_blocks
+from tests.support.calls import meters, train, unique, upload
+from tests.support.processes import ELMAN, free_port
+
+HOSTILE = "[red]x[/b]:fire:\x1b]0;title\x07\x1b[2J\x9b\u202e"
+QUICK = ["--h", 4, "--set", "hidden_sizes=[8]", "--set", "max_steps=20"]
+
+
+@pytest.fixture(autouse=True)
+def environment(servers, monkeypatch, tmp_path):
+    monkeypatch.setenv("ELMAN_URL", servers("sqlite").url)
+    monkeypatch.delenv("ELMAN_API_KEY", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def model(servers):
+    api = servers("sqlite").api
+    name = upload(api, meters())
+    return train(api, name, model=name, **TINY)["model"]
+
+
+def elman(*args, status=0, input=None):
+    terminal.console.cache_clear()
+    result = CliRunner().invoke(app, list(map(str, args)), input=input, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def as_json(*args, **options):
+    return json.loads(elman(*args, "--json", **options).stdout)
+
+
+def test_help_loads_no_heavy_library():
+    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from service.cli import main; main()"
+
+    printed = subprocess.check_output([sys.executable, "-c", script, "--help"], text=True)
+
+    assert "Forecast every series" in printed
+    assert not {"numpy", "pandas", "pydantic", "httpx", "rich", "sqlalchemy"} & set(printed.split())
+
+
+def test_the_page_lists_every_command_and_its_session_runs(tmp_path):
+    page = (ROOT / "docs/cli.md").read_text()
+    for group, listed in re.findall(r"^\| `elman (\w+)` \|(.*)", page, re.MULTILINE):
+        assert re.findall(r"[\w-]+", listed) == list(typer.main.get_command(app).commands[group].commands)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+
+    results = [elman(*shlex.split(line)[1:]) for line in code_blocks("cli.md", "sh")[1].splitlines()]
+
+    assert len(pd.read_csv("forecast.csv")) == 72
+    assert [line.split()[:2] for line in results[-1].stdout.splitlines()[1:]] == [["2", "-"], ["1", "champion"]]
+
+
+def test_datasets_take_reading_options_and_standard_input():
+    name, text = unique("cli"), "when;kWh\n01/02/2026;1,5\n02/02/2026;-200\n03/02/2026;3\n"
+
+    assert "Nothing was stored" in elman("datasets", "upload", name, "-", "--dayfirst", "--dry-run", input=text).stderr
+    elman("datasets", "upload", name, "-", "--dayfirst", "--na-values", -200, input=text)
+    changed = "when;kWh\n03/02/2026;4\n"
+    elman("datasets", "append", name, "-", input=changed, status=1)
+    assert "1 replaced" in elman("datasets", "append", name, "-", "--replace", input=changed).stdout
+
+    rows = as_json("datasets", "rows", name)
+    assert [(row["ds"][:10], row["kWh"]) for row in rows] == [
+        ("2026-02-01", 1.5),
+        ("2026-02-02", None),
+        ("2026-02-03", 4),
+    ]
+    assert elman("datasets", "rows", name, "--last", 1).stdout == "unique_id,ds,kWh\nseries,2026-02-03T00:00:00,4\n"
+    assert "1 series, 3 rows, freq D" in elman("datasets", "show", name).stdout
+    assert name in elman("datasets", "list", "--limit", 10_000).stdout
+    elman("datasets", "delete", name)
+    elman("datasets", "show", name, status=1)
+
+
+def test_exit_codes_follow_the_job(model):
+    endless = ["--h", 4, "--set", "max_steps=1000000", "--set", "early_stopping=false"]
+    job = as_json("jobs", "submit", model, "--model", unique("cli"), *endless, "--no-wait")["id"]
+
+    assert f"elman jobs wait {job}" in elman("jobs", "wait", job, "--timeout", 0, status=4).stderr
+    elman("jobs", "cancel", job)
+
+    assert as_json("jobs", "wait", job, status=1)["status"] == "cancelled"
+    assert "cancelled" in elman("jobs", "show", job).stdout
+    assert re.search(rf"^ *{job} +cancelled", elman("jobs", "list", "--status", "cancelled").stdout, re.MULTILINE)
+    elman("jobs", "delete", job)
+    elman("jobs", "show", job, status=1)
+
+
+def test_a_search_is_trained_promoted_and_rolled_back(model):
+    name = unique("cli")
+    elman("models", "export", model, "file.safetensors")
+    elman("models", "import", name, "file.safetensors")
+
+    job = as_json("jobs", "submit", model, "--model", name, *QUICK, "--trials", 2, "--promote", "yes")
+
+    assert (job["version"], job["champion"]) == (2, True)
+    assert elman("jobs", "trials", job["id"]).stdout.count("succeeded") == 2
+    assert elman("models", "rollback", name).stdout == f"{name}@champion is now version 1.\n"
+    elman("models", "promote", name, 2, "--alias", "next", "--reason", "[bold]why")
+    assert "[bold]why" in elman("models", "promotions", name).stdout
+    assert f"{name}:2" in elman("models", "show", f"{name}@next").stdout
+    assert "champion=1, next=2" in elman("models", "list", "--limit", 10_000).stdout
+    assert len(re.findall(r"^m\d", elman("models", "backtest", model, "--limit", 2).stdout, re.MULTILINE)) == 2
+    elman("models", "delete", name)
+    elman("models", "versions", name, status=1)
+
+
+def test_a_pipe_gets_csv_and_the_chart_goes_beside_it(model):
+    args = "models", "forecast", model, "--dataset", model, "--level", 90, "--unique-id", "m1"
+
+    piped, rows = elman(*args), as_json(*args)["forecast"]
+
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(piped.stdout)), pd.DataFrame(rows))
+    assert "90% band" in piped.stderr
+    assert re.search("[⠁-⣿]", piped.stderr)
+
+
+def test_sessions_are_fed_and_a_refused_row_fails_the_command(model):
+    prefix = unique("cli")
+    elman("sessions", "open-all", model, "--prefix", prefix)
+    text = "\ufeffunique_id, ds, y\r\nm0,2026-01-17 16:00,4.5\r\n\r\nm9,2026-01-17 16:00,1\r\nm0,2026-01-17 17:00,\r\n"
+
+    sent = elman("sessions", "send", "-", "--prefix", prefix, input=text, status=1)
+    observed = as_json("sessions", "observe", f"{prefix}m0", "2026-01-17 18:00", "y=-2", "--h", 1)
+
+    assert sent.stdout == "Logged 2 readings.\n"
+    assert "1 of 3 rows failed" in sent.stderr
+    assert observed["forecast"]["ds"] == ["2026-01-17T19:00:00"]
+    assert [row["y"] for row in as_json("sessions", "history", f"{prefix}m0", "--last", 3)] == [4.5, None, -2]
+    assert "2026-01-17 22:00" in elman("sessions", "forecast", f"{prefix}m0").stdout
+    assert "MAE" in elman("models", "scores", model).stdout
+    assert as_json("sessions", "reset", f"{prefix}m0")["logged"] == 0
+    elman("sessions", "close", f"{prefix}m0")
+    assert len(as_json("sessions", "list", "--search", prefix)) == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"session;ds;y\na;1;2", "commas"), (b"session,ds,y\na,1,2,5", "line 2"), (b"session,ds,y\n\xe9,1,2", "UTF-8")],
+)
+def test_a_file_of_readings_that_is_not_plain_csv_names_the_cause(content, cause):
+    assert cause in elman("sessions", "send", "-", input=content, status=1).stderr
+
+
+def test_watch_prints_each_change_until_interrupted(model):
+    session = unique("watched")
+    elman("sessions", "open", session, model, "--unique-id", "m0")
+    with subprocess.Popen([ELMAN, "sessions", "watch", session], stdout=subprocess.PIPE, text=True) as watch:
+        try:
+            assert watch.stdout.readline().startswith("2026-01-17 15:00  next: yhat=")
+            elman("sessions", "observe", session, "2026-01-17 16:00", "y=9000")
+            assert re.fullmatch(r"2026-01-17 16:00  y=9000 .* ANOMALY\n", watch.stdout.readline())
+        finally:
+            watch.send_signal(signal.SIGINT)
+    assert watch.returncode == 0
+
+
+def test_errors_are_one_line_with_their_own_exit_code(model):
+    for status, cause, *args in [
+        (1, '"absent"', "jobs", "submit", "absent", "--h", 4),
+        (1, "hiden_sizes", "jobs", "submit", model, "--h", 4, "--set", "hiden_sizes=[8]"),
+        (1, "no/folder.csv: No such file", "datasets", "rows", model, "--output", "no/folder.csv"),
+        (1, "http://", "models", "list", "--url", "localhost"),
+        (3, "elman serve", "models", "list", "--url", f"http://127.0.0.1:{free_port()}"),
+    ]:
+        result = elman(*args, status=status)
+
+        assert (result.stdout, result.stderr.count("\n")) == ("", 1)
+        assert cause in result.stderr
+
+
+def test_hostile_ids_stay_text(model, sqlite_api):
+    name = upload(sqlite_api, meters(2, 50).replace({"m0": HOSTILE}))
+
+    for result in (
+        elman("datasets", "series", name),
+        elman("datasets", "series", name, "--json"),
+        elman("models", "forecast", model, "--dataset", name, "--output", "out.csv"),
+        elman("sessions", "open", unique("hostile"), model, "--dataset", name, "--unique-id", HOSTILE),
+        elman("datasets", "show", HOSTILE.replace("/", ""), status=1),
+    ):
+        assert re.search(r"\[red]x\[/?b]:fire:", result.output)
+        assert not set("\x1b\x07\x9b\u202e") & set(result.output)
+
+
+@given(st.text())
+def test_no_text_can_move_the_cursor_or_start_a_line(text):
+    shown = terminal.plain(text)
+
+    assert len(shown.splitlines()) <= 1
+    assert all(ord(char) >= 32 and not 127 <= ord(char) < 160 for char in shown)
+    assert shown == text or not text.isprintable()
