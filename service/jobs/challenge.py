@@ -7,7 +7,6 @@ import numpy as np
 import sqlalchemy as sa
 
 import elman_engine as ee
-from elman_engine.forecast.scores import naive_scales
 from service.datasets import store as datasets
 from service.errors import NotFound
 from service.jobs.attempt import Attempt
@@ -108,12 +107,7 @@ def _scores(models: tuple[Any, Any], tables: list[Table], seen_through: int) -> 
     lengths = np.minimum(*(history_lengths(table.panel, model.roles) for model, table in pairs))
     # A series that began after the cut gets the first half of its rows as history.
     origins = np.where(first_rows > 0, first_rows, np.maximum(lengths // 2, 1))
-    panels, h = [table.head(lengths).panel for table in tables], min(model.h for model in models)
-    tests = [ee.backtest(model, panel, first_origins=origins, h=h) for model, panel in zip(models, panels, strict=True)]
-    errors = np.array([[scores.get("mae") for scores in test.by_series] for test in tests], dtype=float)
-    # The models may have different seasons, so their own MASEs cannot be compared.
-    scales = naive_scales(panels[0], panels[0].bounds[:-1] + np.minimum(origins, lengths), models[0].season)
-    scored = ~np.isnan(errors).any(axis=0)
-    if (scaled := scored & (scales > 0)).any():
-        return (errors[:, scaled] / scales[scaled]).mean(axis=1).tolist()
-    return errors[:, scored].mean(axis=1).tolist() if scored.any() else [None, None]
+    alike = {"first_origins": origins, "h": min(model.h for model in models), "season": models[0].season}
+    metrics = [ee.backtest(model, table.head(lengths).panel, **alike).metrics for model, table in pairs]
+    measure = "mae" if any(scores["mase"] is None for scores in metrics) else "mase"
+    return [scores[measure] for scores in metrics]

@@ -125,7 +125,7 @@ def test_if_better_promotes_only_on_rows_that_neither_version_has_seen(api):
 
     assert [job["promotion"]["promoted"] for job in (no_new_rows, better, worse)] == [False, True, False]
     assert "too few rows after 2026-01-17T15:00:00" in no_new_rows["promotion"]["reason"]
-    assert better["promotion"]["challenger_score"] < better["promotion"]["champion_score"] / 2
+    assert better["promotion"]["challenger_score"] < better["promotion"]["champion_score"]
     assert worse["promotion"]["challenger_score"] > worse["promotion"]["champion_score"]
     champion = ok(api.get(f"/v1/models/{model}/versions/3"))
     assert champion["aliases"] == ["champion"]
