@@ -19,8 +19,11 @@ def place(live: Live, task: Task) -> int | None:
     """Read each row's values and time. Return the session's phase, which its first reading settles."""
     layout, latest = live.layout, live.last_step
     phase = None if latest is None else live.phase
+    series = task.readings[0].row.get("unique_id") if task.readings else None
     for reading in task.readings:
         try:
+            if reading.row.get("unique_id") != series:
+                raise InvalidData("These rows have more than one `unique_id`. Send each series to its own session.")
             reading.cells = layout.cells(reading.row)
             if (ds := reading.row.get("ds")) is None:
                 phase, reading.step = _next_step(live, phase, latest)
