@@ -40,26 +40,28 @@ def backtest(
     windows: int | None = None,
     level: float = 80,
     h: int | None = None,
+    season: int | None = None,
     keep_forecasts: bool = False,
 ) -> Backtest:
     """Forecast from up to `windows` origins per series, evenly spread from `first_origins` (the last fifth) on.
 
     The origins depend on the lengths and the arguments alone, so two models can be scored on the same windows.
+    `season` is the lag of seasonal naive, and so of MASE's scale.
     """
     panel, h = contiguous(panel, len(model.columns)), model.h if h is None else h
     if not 0 < level < 100 or (windows is not None and windows < 1) or not 1 <= h <= model.h:
         raise InvalidInput(f"Give a level between 0 and 100, at least one window, and h from 1 to {model.h}.")
-    begins, lengths = panel.bounds[:-1], np.diff(panel.bounds)
+    begins, lengths, season = panel.bounds[:-1], np.diff(panel.bounds), max(season or model.season, 1)
     firsts = lengths - np.maximum(lengths // 5, np.minimum(h, lengths // 2)) if first_origins is None else first_origins
     firsts = np.minimum(np.maximum(firsts, MIN_HISTORY), lengths).astype(np.int64)
     most = windows or int(np.clip(ALL_WINDOWS // max(len(panel), 1), 1, MAX_WINDOWS))
     spans = np.maximum(lengths - h - firsts, 0)
     counts = np.where(firsts < lengths, np.minimum(spans + 1, most), 0)
-    scores, kept = Scores(naive_scales(panel, begins + firsts, model.season), h, level), []
-    for found, baselines in _roll(model, panel, firsts, spans, counts, h, level):
-        scores.add(found.series, found.truth, found.values, *baselines)
+    scores, kept = Scores(naive_scales(panel, begins + firsts, season), h, level), []
+    for found, naives in _roll(model, panel, firsts, spans, counts, h, level, season):
+        scores.add(found.series, found.truth, found.values, *naives)
         kept += [found] * keep_forecasts
-    metrics = scores.overall() | {"season": model.season, "used_future_values": bool(model.roles.futr_exog_list)}
+    metrics = scores.overall() | {"season": season, "used_future_values": bool(model.roles.futr_exog_list)}
     return Backtest(
         metrics | {"warnings": _warnings(metrics)},
         scores.by_series(counts),
@@ -68,7 +70,14 @@ def backtest(
 
 
 def _roll(
-    model: Forecaster, panel: Panel, firsts: Integers, spans: Integers, counts: Integers, h: int, level: float
+    model: Forecaster,
+    panel: Panel,
+    firsts: Integers,
+    spans: Integers,
+    counts: Integers,
+    h: int,
+    level: float,
+    season: int,
 ) -> Iterator[tuple[Forecasts, tuple[Floats, Floats]]]:
     """Yield the forecasts of a group of series at one origin each, with naive and seasonal naive."""
     scored, quantiles = np.flatnonzero(counts), (0.5 - level / 200, 0.5, 0.5 + level / 200)
@@ -76,7 +85,7 @@ def _roll(
     for start in range(0, len(scored), group):
         series = scored[start : start + group]
         states, begins = model.start(len(series)), panel.bounds[series]
-        done, latest = begins.copy(), _Latest(len(series), model.season)
+        done, latest = begins.copy(), _Latest(len(series), season)
         for window in range(counts[series].max()):
             slots = np.flatnonzero(counts[series] > window)
             chosen = series[slots]

@@ -45,6 +45,11 @@ class Layout:
                 f"the limits are {MAX_CHANNELS} and {MAX_STATIC_CHANNELS:,}. Leave some columns out."
             )
 
+    @property
+    def cycle(self) -> int:
+        """The shortest season, or 1."""
+        return min(self.seasons, default=1)
+
     @cached_property
     def future_columns(self) -> slice:
         first = 1 + len(self.roles.hist_exog_list)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -15,7 +15,7 @@ from elman_engine.forecast.kernels import mixing, rows, statistics
 from elman_engine.forecast.kernels import places as at
 from elman_engine.forecast.layout import Layout, scratch
 from elman_engine.forecast.readout import Readout, Shape
-from elman_engine.forecast.settings import MAX_HORIZON, Roles
+from elman_engine.forecast.settings import MAX_HORIZON, MAX_MEMBERS, ForecastLoss, Roles
 from elman_engine.network import Array, Network
 from elman_engine.streaming import Calendar, Column, Floats, Integers, Panel, States
 from elman_engine.weights import Arrays, take
@@ -38,7 +38,9 @@ class Forecaster:
     floored: bool = False  # whether a stream with no negative value is kept from negative forecasts
     anomaly_threshold: float = 6.0
     warmup_steps: int = MAX_WARMUP
-    kind: ClassVar[str] = "forecast"
+    members: int = 1  # the networks that stand side by side in `network`
+    loss: ForecastLoss = "quantile"
+    kind: ClassVar[Literal["forecast"]] = "forecast"
 
     @property
     def h(self) -> int:
@@ -59,7 +61,7 @@ class Forecaster:
     @property
     def season(self) -> int:
         """The lag of seasonal naive."""
-        return int(self.layout.plan[at.CYCLE])
+        return self.layout.cycle
 
     @property
     def history_steps(self) -> int:
@@ -174,6 +176,22 @@ class Forecaster:
             mixing.spread(out, base, facts, multiples, self.floored, result[part])
         return result
 
+    def weights_json(self) -> dict[str, Any]:
+        """Return the hidden layers as `Network.to_json` does, and the readout."""
+        return self.network.to_json() | {"readout": {k: array.tolist() for k, array in vars(self.readout).items()}}
+
+    def trace(self, panel: Panel, bptt_steps: int | None = None) -> Any:
+        """Return the `Trace` of the loss of the last forecast whose steps the one series of `panel` has."""
+        from elman_engine.forecast.inspection import trace
+
+        return trace(self, panel, bptt_steps)
+
+    def memory_profile(self, panel: Panel, max_lag: int | None = None) -> list[float | None]:
+        """Return, by lag, the mean size of the error that reaches that far back in the one series of `panel`."""
+        from elman_engine.forecast.inspection import memory_profile
+
+        return memory_profile(self, panel, max_lag)
+
     def _buffers(self, n: int, h: int) -> tuple[Array, Floats, Array, Floats]:
         dtype, layout = self.network.dtype, self.layout
         x, options = np.empty((n, layout.n_inputs), dtype), np.empty((n, layout.n_candidates + 1, h), dtype)
@@ -233,6 +251,8 @@ class Forecaster:
         layout, network = Layout(about.seasons, about.columns, about.roles), Network.from_arrays(arrays, about.network)
         if about.statistics_key != layout.key or network.architecture.n_inputs != layout.n_inputs:
             raise InvalidInput("The forecaster was trained on other features than this release makes. Train it again.")
+        if any(size % about.members for size in network.architecture.hidden_sizes):
+            raise InvalidInput("The forecaster's layers do not divide among its members. Export it again.")
         shape = Shape(network.architecture.hidden_sizes[-1], layout.n_inputs, layout.n_candidates, about.h)
         readout = Readout(**{k: take(arrays, f"readout.{k}", size, network.dtype) for k, size in shape.parts.items()})
         fitted = take(arrays, "fitted", (3, len(layout.channels)), np.float64)
@@ -240,7 +260,7 @@ class Forecaster:
         sides = take(arrays, "bands.shape", (2, len(LEVELS)), np.float64)
         if (steps <= 0).any() or (np.diff(sides, prepend=0) < 0).any() or (fitted[1, 1:] <= 0).any():
             raise InvalidInput("The forecaster's bands or scales are out of order. Export it again.")
-        rest = about.floored, about.anomaly_threshold, about.warmup_steps
+        rest = about.floored, about.anomaly_threshold, about.warmup_steps, about.members, about.loss
         return cls(layout, about.calendar, fitted, network, readout, Calibration(steps, sides), *rest)
 
 
@@ -258,6 +278,8 @@ class _Description(BaseModel):
     floored: bool
     anomaly_threshold: float = Field(gt=0)
     warmup_steps: int = Field(ge=0, le=MAX_WARMUP)
+    members: int = Field(ge=1, le=MAX_MEMBERS)
+    loss: ForecastLoss
     statistics_key: str
 
 

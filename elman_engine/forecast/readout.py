@@ -8,8 +8,11 @@ import numpy as np
 
 from elman_engine.forecast.kernels import mixing
 from elman_engine.forecast.kernels.places import KNOTS
+from elman_engine.forecast.settings import ForecastLoss
 from elman_engine.network import Array
 from elman_engine.product import matmul
+
+_KNEES = {"quantile": 0.02, "mae": 0.02, "huber": 1.0, "mse": 1e6}  # where each loss turns from square to line
 
 
 class Shape(NamedTuple):
@@ -52,9 +55,6 @@ class Readout:
             start += rows * columns
         return cls(**parts)
 
-    def flat(self) -> Array:
-        return np.concatenate([self.heads.ravel(), self.shortcut.ravel(), self.constants.ravel()])
-
     def forward(self, top: Array, x: Array, options: Array) -> Array:
         """Return (origins, 3, steps): the centre, and the reach below and above it, in units."""
         h, steps = self.shortcut.shape[1], options.shape[2]
@@ -76,8 +76,14 @@ class Readout:
         return d_top
 
 
+def score(out: Array, targets: Array, weights: Array, loss: ForecastLoss) -> tuple[float, Array]:
+    """Return the weighted sum of the losses of `Readout.forward`'s result, and its derivative."""
+    slopes = np.empty_like(out)
+    return mixing.score(out, targets, weights, _KNEES[loss], slopes), slopes
+
+
 @cache
 def basis(h: int, dtype: np.dtype) -> Array:
     """Return (knots, h): the share of each knot in each step's gate. Knots crowd towards the first steps."""
     position = np.sqrt(np.linspace(0, 1, h)) * (KNOTS - 1)
-    return np.maximum(1 - np.abs(position - np.arange(KNOTS)[:, None]), 0).astype(dtype)
+    return (0.5 * np.maximum(1 - np.abs(position - np.arange(KNOTS)[:, None]), 0)).astype(dtype)

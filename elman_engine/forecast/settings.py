@@ -43,6 +43,10 @@ class ForecastSettings(TrainingSettings):
     )
     members: int | None = Field(None, ge=1, le=MAX_MEMBERS, description="Networks to train and average.")
     refit: bool = Field(True, description="After the backtest, train on the held-out rows too.")
-    weight_decay: float = Field(
-        0.05, ge=0, le=10, description=TrainingSettings.model_fields["weight_decay"].description
+    input_noise: float = Field(0.35, ge=0, le=10, description="Spread of the noise added to the inputs in training.")
+    window: int = Field(12, ge=2, le=512, description="Steps in each stretch of series that is trained on.")
+    batch_size: int = Field(64, ge=1, le=4096, description=TrainingSettings.model_fields["batch_size"].description)
+    max_steps: int | None = Field(  # type: ignore[assignment]
+        None, ge=1, le=100_000_000, description="The most updates, the refit's included. Null suits them to the data."
     )
+    weight_decay: float = Field(0.3, ge=0, le=10, description=TrainingSettings.model_fields["weight_decay"].description)

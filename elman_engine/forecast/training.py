@@ -1,4 +1,4 @@
-"""Train a forecaster: fit, calibrate and backtest on held-out rows, then fit again on everything.
+"""Train a forecaster: fit, calibrate and backtest on held-out rows, then carry on with every row.
 
     | training | validation | backtest |        each series, in time order
 
@@ -8,27 +8,25 @@ the seasons, the scaling of covariates, nor the bands.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from elman_engine import network as networks
-from elman_engine.errors import InvalidInput
-from elman_engine.forecast import seasons
+from elman_engine.forecast import preparation
 from elman_engine.forecast.backtest import backtest
-from elman_engine.forecast.calibration import NORMAL_REACH, Calibration
-from elman_engine.forecast.ensemble import merge
-from elman_engine.forecast.examples import SNAPSHOT_BYTES, SPACING, Examples, Region
+from elman_engine.forecast.ensemble import Ensemble
+from elman_engine.forecast.examples import SNAPSHOT_BYTES, SPACING, Batch, Examples, Region, scored_steps
+from elman_engine.forecast.finishing import finish, sample_size
 from elman_engine.forecast.layout import Layout
-from elman_engine.forecast.model import MAX_WARMUP, Forecaster, contiguous
-from elman_engine.forecast.objective import Objective
+from elman_engine.forecast.model import Forecaster
 from elman_engine.forecast.readout import Shape
-from elman_engine.forecast.scores import naive_scales
 from elman_engine.forecast.settings import ForecastSettings, Roles
+from elman_engine.network import Architecture, Array
 from elman_engine.progress import Progress, Trained
-from elman_engine.streaming import Calendar, Column, Floats, Integers, Panel
-from elman_engine.training import Run
+from elman_engine.streaming import Calendar, Column, Panel
+from elman_engine.training import Fit, Run
+
+CHECKS = 16  # of the validation loss, in a phase that runs to its end
+HOLDOUT_SHARE = 0.5  # of the steps and of the time, where a refit follows
 
 
 def train_forecaster(
@@ -42,108 +40,82 @@ def train_forecaster(
     resume: bytes | None = None,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Trained[Forecaster]:
-    names = [column.name for column in columns]
-    picks = [names.index(name) for name in roles.names]
-    panel = contiguous(panel, len(columns))
-    if picks != list(range(len(columns))):
-        panel = replace(panel, values=np.ascontiguousarray(panel.values[:, picks]))
-    begins, ends, h = panel.bounds[:-1], panel.bounds[1:], settings.h
-    lengths = ends - begins
-    hold = np.where(lengths >= 8, np.maximum(lengths // 10, np.minimum(h, lengths // 4)), 0)
-    tests, checks = ends - hold, ends - 2 * hold
-    cycles = settings.season_lengths if settings.season_lengths is not None else seasons.infer(panel, tests, calendar)
-    layout = (
-        init_from.layout if init_from else Layout(tuple(sorted(set(cycles))), tuple(columns[i] for i in picks), roles)
-    )
-    fitted = init_from.fitted if init_from else _standardise(panel, layout, tests, calendar)
-    examples = Examples(panel, layout, fitted, h, settings.dtype, settings.seed)
-    cycle = (*layout.seasons, 1)[0]
-    scales = naive_scales(panel, tests, cycle)
-    scales = np.where(scales > 0, scales, naive_scales(panel, tests, 1))
-    net = (
-        init_from.network
-        if init_from
-        else networks.init(
-            layout.n_inputs,
-            settings.hidden_sizes,
-            0,
-            settings.activation,
-            hidden_bias=settings.hidden_bias,
-            dtype=settings.dtype,
-            seed=settings.seed,
-        )
-    )
-    shape = Shape(net.architecture.hidden_sizes[-1], layout.n_inputs, layout.n_candidates, h)
-    objective = Objective(net, shape, settings)
-    params = np.concatenate(
-        [net.params, init_from.readout.flat() if init_from else np.zeros(shape.n_params, net.dtype)]
-    )
-    run = Run(settings, settings.max_steps, resume, on_progress)
-    rng = np.random.default_rng(settings.seed)
+    """`panel` has `columns`, of which `roles` names some. The same arguments always give the same model."""
+    panel, columns = preparation.select(panel, columns, roles)
+    begins, checks, tests, ends = preparation.split(panel, settings.h)
+    settings = preparation.complete(settings, panel, tests, calendar, init_from)
+    layout = Layout(settings.season_lengths or (), columns, roles)
+    if init_from:
+        preparation.check_parent(init_from, layout, calendar)
+    fitted = init_from.fitted if init_from else preparation.standardise(panel, layout, tests, calendar)
+    examples, ensemble = Examples(panel, layout, fitted, settings), Ensemble.of(layout, settings)
+    most = settings.max_steps or 1
+    run, share = Run(settings, most, resume, on_progress), HOLDOUT_SHARE if settings.refit else 1.0
+    planned, params = math.ceil(share * most), ensemble.start(init_from)
 
-    def fit(phase, region, params, steps, share):
-        if region is None:
-            return params
-        return run.fit(
-            phase,
-            params,
-            lambda p, _, rng: objective.gradient(p, examples.draw(region, settings.batch_size, rng)),
-            steps,
-            average=0.99,
-            time_share=share,
-        ).params
-
-    def calibrate(params, low, high):
-        region = examples.region(low, high, scales)
-        if region is None:
-            return Calibration.prior(h)
-        batch = examples.draw(region, 512, rng)
-        out = objective.predict(params, batch)
-        error = batch.targets - out[:, 0]
-        return Calibration.fit(error / np.where(error < 0, out[:, 1], out[:, 2]), int((high - low).sum()))
-
-    half = settings.max_steps // 2 if settings.refit else 0
-    params = fit("holdout", examples.region(begins, checks, scales), params, settings.max_steps - half, 0.5)
-    model = Forecaster(
-        layout,
-        calendar,
-        fitted,
-        *objective.split(params),
-        calibrate(params, checks, tests),
-        _floored(panel, tests),
-        warmup_steps=64,
-    )
+    training, validation = examples.region(begins, checks, tests), examples.region(checks, tests, tests)
+    first = _fit(run, "holdout", ensemble, params, examples, training, validation, planned, share)
+    model = finish(ensemble, first.params, examples, validation, calendar, preparation.floored(panel, tests))
     result = backtest(model, panel, first_origins=tests - begins)
-    calibration = calibrate(params, checks, ends)
-    if half:
-        params = fit("refit", examples.region(begins, ends, scales), params, half, 1.0)
-    model = Forecaster(
-        layout, calendar, fitted, *objective.split(params), calibration, _floored(panel, ends), warmup_steps=64
+
+    # An early best is some evidence that less training is better, but it rests on few rows.
+    steps = round((most - planned) * math.sqrt(first.best_step / first.steps if first.steps else 1))
+    run.max_steps = first.steps + steps
+    second = _fit(run, "refit", ensemble, first.params, examples, examples.region(begins, ends, ends), None, steps, 1.0)
+    held_out, floored = examples.region(checks, ends, ends), preparation.floored(panel, ends)
+    model = finish(ensemble, first.params, examples, held_out, calendar, floored, published=second.params)
+
+    metrics = result.metrics | {"refitted": second.steps > 0, "steps": first.steps + second.steps}
+    metrics["stopped"] = "time_limit" if second.stopped == "time_limit" else first.stopped
+    score = metrics["mae" if metrics["mase"] is None else "mase"]
+    return Trained(model, settings.model_dump(mode="json"), metrics, result.by_series, score)
+
+
+def _fit(
+    run: Run,
+    phase: str,
+    ensemble: Ensemble,
+    params: Array,
+    examples: Examples,
+    training: Region | None,
+    validation: Region | None,
+    steps: int,
+    time_share: float,
+) -> Fit:
+    if training is None or not steps:
+        return Fit(params, 0, 0, None, "max_steps")
+    settings = ensemble.settings
+    held_out: Batch | None = validation and examples.sample(validation, sample_size(settings) // 2)
+
+    def objective(params: Array, _: int, rng: np.random.Generator) -> tuple[float, Array]:
+        return ensemble.gradient(params, examples.draw(training, settings.batch_size, rng), rng)
+
+    return run.fit(
+        phase,
+        params,
+        objective,
+        steps,
+        validate=held_out and (lambda params: ensemble.loss(params, held_out)),
+        validate_every=min(max(steps // CHECKS, 5), 200),
+        average=0.99,
+        time_share=time_share,
     )
-    used = settings.model_dump(mode="json") | {"season_lengths": list(layout.seasons), "members": 1}
-    metrics = result.metrics | {"refitted": bool(half)}
-    return Trained(model, used, metrics, result.by_series, metrics["mae" if metrics["mase"] is None else "mase"])
 
 
 def peak_memory(rows: int, n_series: int, columns: Sequence[Column], roles: Roles, settings: ForecastSettings) -> int:
-    return (300 << 20) + SNAPSHOT_BYTES + rows * 8 * (2 * len(roles.names) + 2) + n_series * 2000
-
-
-def _floored(panel: Panel, ends: Integers) -> bool:
-    return any(end > start and not (panel.values[start:end, 0] < 0).any() for start, end in zip(panel.bounds, ends))
-
-
-def _standardise(panel: Panel, layout: Layout, ends: Integers, calendar: Calendar) -> Floats:
-    fitted, year = np.zeros((3, len(layout.channels))), seasons.steps_per_year(calendar)
-    lengths = ends - panel.bounds[:-1]
-    picks = np.linspace(0, lengths.sum() - 1, min(lengths.sum(), 100_000)).astype(np.int64)
-    series = np.searchsorted(np.cumsum(lengths), picks, "right")
-    rows = ends[series] - (np.cumsum(lengths)[series] - picks)
-    for c, (column, _, labels) in enumerate(layout.channels):
-        values = panel.values[rows, column]
-        values = values[np.abs(values) < 1e150]
-        binary = labels > 0 or np.isin(values, (0, 1)).all()
-        fitted[:, c] = (0, 1, 1) if binary else (values.mean(), values.std() or abs(values[0]), 0)
-    tracked = any(abs(season - year) < 0.05 * year for season in layout.seasons)
-    fitted[:, 0] = 0, year if 4 <= year <= lengths.max() / 2 and not tracked else 0, 0
-    return fitted
+    """Return about how many bytes a run needs, its panel included. Unknown seasons count as a week of hours."""
+    named = {column.name: column for column in columns}
+    seasons = tuple(sorted(set((24, 168) if settings.season_lengths is None else settings.season_lengths)))
+    layout, h = Layout(seasons, tuple(named[name] for name in roles.names), roles), settings.h
+    members, sizes = preparation.members(settings), settings.hidden_sizes
+    shape = Shape(sizes[-1], layout.n_inputs, layout.n_candidates, h)
+    own = Architecture(n_inputs=layout.n_inputs, hidden_sizes=sizes, n_outputs=0).n_params
+    weights = 12 * members * (own + shape.n_params) + 4 * members**2 * own
+    window = 3 * settings.window * (layout.n_inputs + sum(sizes)) + len(scored_steps(settings.window)) * (
+        layout.n_candidates + 20
+    ) * (h + 8)
+    windows = settings.batch_size + sample_size(settings)
+    snapshots = min(SNAPSHOT_BYTES, (rows // SPACING + n_series) * layout.size * 8)
+    backtesting = min(n_series * (8 * layout.size + 500 * h), 160 << 20) + 2000 * n_series
+    data = 8 * rows * (2 * len(roles.names) + 2)
+    return data + snapshots + backtesting + np.dtype(settings.dtype).itemsize * (weights + windows * window)

@@ -2,11 +2,11 @@
 
 import math
 
-from elman_engine.forecast.kernels.compiling import lean
+from elman_engine.forecast.kernels.compiling import entry
 from elman_engine.streaming import Floats, Integers
 
 
-@lean
+@entry
 def keep_latest(table: Floats, slots: Integers, values: Floats, starts: Integers, ends: Integers) -> None:
     """Note each value at its row modulo the season, and in the table's last column."""
     season = table.shape[1] - 1
@@ -16,7 +16,7 @@ def keep_latest(table: Floats, slots: Integers, values: Floats, starts: Integers
                 table[slots[i], row % season] = table[slots[i], season] = values[row, 0]
 
 
-@lean
+@entry
 def mean_changes(values: Floats, starts: Integers, ends: Integers, lag: int, out: Floats) -> None:
     """Write the mean absolute change over `lag` steps of each series, or NaN where it has no such pair."""
     for i in range(len(out)):

@@ -1,26 +1,27 @@
-"""How the forecaster's kernels are compiled."""
+"""How the forecaster's kernels are compiled. None allocates, so arrays pass between them without counting references."""
 
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from elman_engine.kernels.compiling import kernel
+from elman_engine.kernels import compiling
+from elman_engine.kernels.compiling import helper
 
+__all__ = ["entry", "helper", "summing"]
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))).digest()
 
 
-def lean(function: Callable[..., Any]) -> Any:
-    """Compile a kernel that allocates nothing, and so can pass arrays around without counting references."""
-    compiled = kernel(function)
-    compiled.targetoptions["_nrt"] = False
+def entry(function: Callable[..., Any]) -> Any:
+    """A kernel that Python calls. Its cached code is dropped when any file of this package changes."""
+    compiled = compiling.entry(function)
     if index := getattr(compiled._cache, "_cache_file", None):
         index._source_stamp = (index._source_stamp, _SOURCES)
     return compiled
 
 
 def summing(function: Callable[..., Any]) -> Any:
-    """Compile as `lean`, with leave to reorder sums. For gradients only: serving must repeat to the last bit."""
-    compiled = lean(function)
+    """An `entry` with leave to reorder sums. For training only: serving must not depend on how rows are batched."""
+    compiled = entry(function)
     compiled.targetoptions["fastmath"] = {"reassoc", "contract", "nsz"}
     return compiled

@@ -3,45 +3,47 @@
 import math
 
 from elman_engine.forecast.kernels import places as at
-from elman_engine.forecast.kernels.compiling import lean
+from elman_engine.forecast.kernels.compiling import helper
 from elman_engine.forecast.kernels.statistics import channel_value, growth, ready, season_terms, wrap
 from elman_engine.network import Array
 from elman_engine.streaming import Floats, Integers
 
-CENTRE, WIDTH, BINARY = 0, 1, 2  # rows of `fitted`, which has a column per channel; the target's holds the year
+# The rows of `fitted`, which has a column per channel. The target's holds instead the share by which a band widens
+# without known-future values, and the steps in a year (0 where the time of year is no input).
+CENTRE, WIDTH, BINARY = 0, 1, 2
 
 
-@lean
+@helper
 def unit_of(block: Floats) -> float:
     """Return the size of a typical residual, or 0 for a series that has never moved."""
     unit = max(block[at.UNIT], 0.1 * block[at.UNIT + 2], 0.002 * block[at.SWING])
     return unit if unit > 1e-14 * abs(block[at.LEVEL]) + 1e-140 else 0.0
 
 
-@lean
+@helper
 def _inverse(size: float) -> float:
     return 1 / size if size > 1e-140 else 0.0
 
 
-@lean
+@helper
 def _clip(value: float, limit: float) -> float:
     return min(max(value, -limit), limit)
 
 
-@lean
+@helper
 def _squash(value: float) -> float:
     """Leave small values as they are, and bring the rest within ±5."""
     value = _clip(value, 1e6)
     return value / math.sqrt(1 + 0.04 * value * value)
 
 
-@lean
+@helper
 def _contrast(a: float, b: float) -> float:
     """Return about log(a / b), within ±2."""
     return 2 * (a - b) / (a + b + 1e-140)
 
 
-@lean
+@helper
 def inputs(plan: Integers, fitted: Floats, state: Floats, x: Array) -> None:
     """Write the network's inputs for the latest row to `x`."""
     for i in range(len(x)):
@@ -51,7 +53,7 @@ def inputs(plan: Integers, fitted: Floats, state: Floats, x: Array) -> None:
     unit, pace = unit_of(state), plan[at.PACE]
     scale = _inverse(unit)
     _lags(plan, state, scale, x)
-    i = plan[at.LAGS] + at.SMOOTH_LAGS
+    i = plan[at.LAGS]
     for k in range(at.RESIDUALS):
         x[i + k] = _squash(state[at.RESIDUAL + k] * scale)
     i += at.RESIDUALS
@@ -79,38 +81,27 @@ def inputs(plan: Integers, fitted: Floats, state: Floats, x: Array) -> None:
     _covariates(plan, fitted, state, x[i:])
 
 
-@lean
+@helper
 def _lags(plan: Integers, block: Floats, scale: float, x: Array) -> None:
-    """Write the latest values, and then the latest values less their slow profiles."""
+    """Write the latest values."""
     clock, age, ring, lags = int(block[at.CLOCK]), int(block[at.AGE]), plan[at.RING], plan[at.LAGS]
     place, mean = clock % ring, block[at.MEAN] if plan[at.SEASONS] else block[at.LEVEL]
     swing = _inverse(max(block[at.SWING], unit_of(block))) if scale else 0.0
     for back in range(min(lags, age)):
         x[back] = _clip(0.5 * (block[at.SCALARS + wrap(place - back, ring)] - mean) * swing, 4.0)
-    short, long, level, a, b = clock % plan[at.CYCLE], clock % plan[at.PERIOD + 1], block[at.LEVEL], 0.0, 0.0
-    for k in range(1, plan[at.EXPERTS]):
-        if k <= at.PER_SEASON:
-            a += block[at.WEIGHT + k]
-        else:
-            b += block[at.WEIGHT + k]
-    level += a * (block[at.LEVEL + at.SLOW] - level) + b * (block[at.LEVEL + at.PER_SEASON + at.SLOW] - level)
-    for back in range(min(at.SMOOTH_LAGS, age)):
-        profile = a * block[plan[at.TABLES] + short] + b * block[plan[at.TABLES + 1] + long]
-        x[lags + back] = _clip(0.5 * (block[at.SCALARS + wrap(place - back, ring)] - profile - level) * scale, 4.0)
-        short, long = wrap(short - 1, plan[at.CYCLE]), wrap(long - 1, plan[at.PERIOD + 1])
 
 
-@lean
+@helper
 def _channel_scale(fitted: Floats, c: int, block: Floats) -> float:
     return 1.0 if fitted[BINARY, c] else _inverse(max(math.sqrt(block[at.SQUARE]), 0.3 * block[at.SWING]))
 
 
-@lean
+@helper
 def _standard(fitted: Floats, c: int, value: float) -> float:
     return _clip((value - fitted[CENTRE, c]) / fitted[WIDTH, c], 4.0)
 
 
-@lean
+@helper
 def _covariates(plan: Integers, fitted: Floats, state: Floats, x: Array) -> None:
     size, ring, changing = plan[at.BLOCK], plan[at.RING], plan[at.PAST] + plan[at.FUTURE]
     for c in range(1, changing + 1):
@@ -127,7 +118,7 @@ def _covariates(plan: Integers, fitted: Floats, state: Floats, x: Array) -> None
         x[changing * at.CHANNEL_INPUTS + c] = state[entry + 1] * _standard(fitted, changing + 1 + c, state[entry])
 
 
-@lean
+@helper
 def candidates(
     plan: Integers,
     channels: Integers,
@@ -161,6 +152,11 @@ def candidates(
         out[experts + 3, j] = drift * min(j + 1, 4 * pace)
         out[experts + 4, j] = _clip(-base[j] * scale, 2.0) * state[at.ZEROS]
     _outlook(plan, state, clock, scale, out[experts + 5], out[len(out) - 1])
+    # Where errors grow with the value, as they do for counts, the recent residual is better carried as a share.
+    usual = state[at.RECENT] - 0.5 * state[at.RESIDUAL + 2] + unit
+    share = state[at.RESIDUAL + 2] * scale * _inverse(usual) if state[at.NEGATIVE] == 0 else 0.0
+    for j in range(h):
+        out[experts + 6, j] = _clip(share * (base[j] - state[at.RECENT]), 8.0)
     for c in range(1 + plan[at.PAST], 1 + plan[at.PAST] + plan[at.FUTURE]):
         row = experts + at.TARGET_CANDIDATES + (c - 1 - plan[at.PAST]) * at.CHANNEL_CANDIDATES
         column = future[:, channels[c, 0] - first_column]
@@ -168,12 +164,12 @@ def candidates(
     return unit if state[at.AGE] else math.nan
 
 
-@lean
+@helper
 def _next_phase(phase: int, clock: Integers, j: int, period: int) -> int:
     return wrap(phase + 1, period) if j and clock[j] == clock[j - 1] + 1 else clock[j] % period
 
 
-@lean
+@helper
 def _project(plan: Integers, block: Floats, target: Floats, clock: Integers, table: Floats, base: Floats) -> None:
     """Write each expert's forecast to a row of `table`, and their blend to `base`."""
     h, ring, now, level = len(base), plan[at.RING], int(block[at.CLOCK]), block[at.LEVEL]
@@ -198,7 +194,7 @@ def _project(plan: Integers, block: Floats, target: Floats, clock: Integers, tab
             base[j] += weight * (table[k, j] - level)
 
 
-@lean
+@helper
 def _outlook(plan: Integers, block: Floats, clock: Integers, scale: float, smooth: Array, width: Array) -> None:
     """Write how the longest slow profile, smoothed, moves from now on, and how wide errors run at each phase."""
     cycle, short, total = plan[at.CYCLE], 0, 0.0
@@ -214,7 +210,7 @@ def _outlook(plan: Integers, block: Floats, clock: Integers, scale: float, smoot
         smooth[j] = _clip(total * (scale / window), 4.0) if plan[at.SEASONS] else 0.0
 
 
-@lean
+@helper
 def _foresee(
     plan: Integers,
     channels: Integers,
@@ -235,11 +231,12 @@ def _foresee(
     scale, smooth, unit = _channel_scale(fitted, c, block), 0.0, unit_of(state)
     slope = block[at.PRODUCT] * _inverse(block[at.SQUARE]) * _inverse(unit)
     swing = _inverse(max(state[at.SWING], unit)) if unit else 0.0
-    gain = 3.0 if fitted[BINARY, c] else 1.0
+    gain, blind = 3.0 if fitted[BINARY, c] else 1.0, (1 + fitted[CENTRE, 0]) ** (1 / plan[at.FUTURE])
     for j in range(h):
         value = channel_value(channels, c, values[j])
         if math.isnan(value) or block[at.AGE] == 0:
             value = expected[j]
+            out[len(out) - 1, j] *= blind
         surprise = gain * _clip((value - expected[j]) * scale, 6.0)
         smooth += 0.25 * (surprise - smooth)
         out[row, j], out[row + 1, j] = surprise, smooth

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from elman_engine.forecast.kernels.compiling import lean, summing
+from elman_engine.forecast.kernels.compiling import entry, summing
 from elman_engine.forecast.kernels.places import KNOTS
 from elman_engine.forecast.kernels.rows import FLOOR, SCALE, SEASONAL, SEEN, UNIT
 from elman_engine.network import Array
@@ -22,7 +22,7 @@ BAND_WEIGHT = 0.5
 MAX_SCORE = 1e3
 
 
-@lean
+@entry
 def mix(heads: Array, options: Array, constants: Array, basis: Array, out: Array) -> None:
     """Write the centre, and the reach below and above it, to `out` (origins, 3, steps)."""
     real, count, h = out.dtype.type, options.shape[1] - 1, out.shape[2]
@@ -95,7 +95,7 @@ def unmix(out: Array, slopes: Array, options: Array, basis: Array, d_heads: Arra
             g[0], g[1], g[2], g[3] = g0, g1, g2, g3
 
 
-@lean
+@entry
 def spread(out: Array, base: Floats, facts: Floats, multiples: Floats, floored: bool, result: Floats) -> None:
     """Write quantiles in the series' units. `multiples` (steps, quantiles) counts reaches from the centre."""
     for n in range(len(result)):
@@ -107,7 +107,7 @@ def spread(out: Array, base: Floats, facts: Floats, multiples: Floats, floored: 
                 result[n, j, q] = floor if value < floor else value
 
 
-@lean
+@entry
 def answer(
     out: Array, bands: Floats, facts: Floats, values: Floats, sigma: float, least_seen: int, result: Floats
 ) -> None:

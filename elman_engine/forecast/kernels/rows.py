@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from elman_engine.forecast.kernels import places as at
-from elman_engine.forecast.kernels.compiling import lean
+from elman_engine.forecast.kernels.compiling import entry, helper
 from elman_engine.forecast.kernels.features import candidates, inputs
 from elman_engine.forecast.kernels.statistics import step, wrap
 from elman_engine.network import Array
@@ -15,7 +15,7 @@ UNIT, FLOOR, SEASONAL, SCALE, SEEN = range(5)  # columns of `facts`
 FACTS = 5
 
 
-@lean
+@helper
 def _note(plan: Integers, state: Floats, unit: float, clock: int, facts: Floats) -> None:
     facts[UNIT], facts[SEEN] = unit, state[at.SEEN]
     facts[FLOOR] = -math.inf if state[at.NEGATIVE] > 0 else 0.0
@@ -24,7 +24,7 @@ def _note(plan: Integers, state: Floats, unit: float, clock: int, facts: Floats)
     facts[SEASONAL] = state[at.SCALARS + lag] if state[at.AGE] >= plan[at.CYCLE] else math.nan
 
 
-@lean
+@entry
 def read(
     plan: Integers,
     channels: Integers,
@@ -46,7 +46,7 @@ def read(
             done += 1
 
 
-@lean
+@entry
 def read_and_expect(
     plan: Integers,
     channels: Integers,
@@ -81,7 +81,7 @@ def read_and_expect(
             inputs(plan, fitted, state, x[row])
 
 
-@lean
+@entry
 def look_ahead(
     plan: Integers,
     channels: Integers,
@@ -107,7 +107,7 @@ def look_ahead(
         _note(plan, state, unit, clock[i, 0], facts[i])
 
 
-@lean
+@entry
 def take_snapshots(
     plan: Integers,
     channels: Integers,
@@ -126,7 +126,7 @@ def take_snapshots(
             step(plan, channels, snapshots[i], values[row], clock[row])
 
 
-@lean
+@entry
 def fill_batch(
     plan: Integers,
     channels: Integers,
@@ -177,7 +177,7 @@ def fill_batch(
                 done += 1
 
 
-@lean
+@entry
 def delay(top: Array, first: Array, bounds: Integers) -> None:
     """Turn the hidden state after each row into the one before it. `first` has each series' starting state."""
     for i in range(len(first)):
@@ -187,7 +187,7 @@ def delay(top: Array, first: Array, bounds: Integers) -> None:
                 top[row, k] = source[k]
 
 
-@lean
+@entry
 def within(slots: Integers, count: int) -> bool:
     outside = 0
     for i in range(len(slots)):
@@ -195,7 +195,7 @@ def within(slots: Integers, count: int) -> bool:
     return outside == 0
 
 
-@lean
+@entry
 def covers(bounds: Integers, count: int) -> bool:
     falls = 0
     for i in range(1, len(bounds)):

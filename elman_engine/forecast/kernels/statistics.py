@@ -9,11 +9,11 @@ the residual of x, plus that of e.
 import math
 
 from elman_engine.forecast.kernels import places as at
-from elman_engine.forecast.kernels.compiling import lean
+from elman_engine.forecast.kernels.compiling import entry, helper
 from elman_engine.streaming import Floats, Integers
 
 
-@lean
+@entry
 def absorb(
     plan: Integers,
     channels: Integers,
@@ -30,7 +30,7 @@ def absorb(
             step(plan, channels, statistics[slots[i]], values[row], clock[row])
 
 
-@lean
+@helper
 def step(plan: Integers, channels: Integers, state: Floats, row: Floats, clock: int) -> None:
     """Take in one row."""
     size, changing = plan[at.BLOCK], 1 + plan[at.PAST] + plan[at.FUTURE]
@@ -52,7 +52,7 @@ def step(plan: Integers, channels: Integers, state: Floats, row: Floats, clock: 
             state[changing * size + 2 * c], state[changing * size + 2 * c + 1] = value, 1.0
 
 
-@lean
+@helper
 def channel_value(channels: Integers, c: int, value: float) -> float:
     """Return a number as it is, and for a label whether it is the channel's own."""
     if not abs(value) < 1e150:
@@ -60,13 +60,13 @@ def channel_value(channels: Integers, c: int, value: float) -> float:
     return value if channels[c, 2] == 0 else 1.0 * (value % channels[c, 2] == channels[c, 1])
 
 
-@lean
+@helper
 def wrap(index: int, length: int) -> int:
     """Return `index` modulo `length`, for an index less than one length out of range."""
     return index + length if index < 0 else index - length if index >= length else index
 
 
-@lean
+@helper
 def growth(block: Floats, season: int) -> float:
     """Return the level over the one at which a slow profile was learned, for a series that is never negative."""
     if block[at.NEGATIVE] > 0 or block[at.BASIS + season] <= 0:
@@ -74,7 +74,7 @@ def growth(block: Floats, season: int) -> float:
     return min(max(block[at.LEVEL + at.PER_SEASON * season + at.SLOW] / block[at.BASIS + season], 0.0), 3.0)
 
 
-@lean
+@helper
 def _begin(plan: Integers, block: Floats, value: float, clock: int) -> None:
     block[at.AGE], block[at.SEEN], block[at.CLOCK] = 1, 1, clock
     block[at.SUM] = block[at.SUM + 1] = block[at.SCALARS + clock % plan[at.RING]] = block[at.LEVEL] = value
@@ -83,7 +83,7 @@ def _begin(plan: Integers, block: Floats, value: float, clock: int) -> None:
     block[at.NEGATIVE] = plan[at.MEMORY] if value < 0 else 0
 
 
-@lean
+@helper
 def _update(plan: Integers, block: Floats, target: Floats, value: float, clock: int) -> None:
     ring, age = plan[at.RING], block[at.AGE]
     place = clock % ring
@@ -123,13 +123,13 @@ def _update(plan: Integers, block: Floats, target: Floats, value: float, clock: 
             _track_profiles(plan, block, season, place, long if season else short)
 
 
-@lean
+@helper
 def ready(plan: Integers, age: float, expert: int) -> bool:
     """Whether an expert has seen its season once."""
     return expert == 0 or age >= plan[at.PERIOD + (expert > at.PER_SEASON)]
 
 
-@lean
+@helper
 def _terms(plan: Integers, block: Floats, target: Floats, place: int, short: int, long: int) -> tuple[float, ...]:
     """Return each expert's seasonal term for the step that is about to be taken in."""
     a = b = (0.0, 0.0, 0.0, 0.0)
@@ -142,7 +142,7 @@ def _terms(plan: Integers, block: Floats, target: Floats, place: int, short: int
     return 0.0, a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3], echo
 
 
-@lean
+@helper
 def season_terms(
     plan: Integers, block: Floats, season: int, phase: int, place: int, scale: float
 ) -> tuple[float, float, float, float]:
@@ -151,7 +151,7 @@ def season_terms(
     return block[slow], block[slow + plan[at.PERIOD + season]], block[at.SCALARS + place], scale * block[slow]
 
 
-@lean
+@helper
 def _realign(plan: Integers, block: Floats, clock: int) -> None:
     """Fill the steps that a change of clocks skips, and add the sums up afresh so that rounding cannot gather."""
     ring, last = plan[at.RING], int(block[at.CLOCK])
@@ -165,7 +165,7 @@ def _realign(plan: Integers, block: Floats, clock: int) -> None:
         block[at.SUM + season] = total
 
 
-@lean
+@helper
 def _track_errors(plan: Integers, block: Floats, value: float, residual: float, place: int, phase: int) -> None:
     first, slow, pace = 1 / (block[at.SEEN] - 1), 1 / plan[at.SPAN], 1 / plan[at.PACE]
     size, rate = abs(residual), max(first, 2 * slow)
@@ -185,10 +185,11 @@ def _track_errors(plan: Integers, block: Floats, value: float, residual: float, 
     block[at.RESIDUAL] = residual
     block[at.RESIDUAL + 1] += 0.4 * (residual - block[at.RESIDUAL + 1])
     block[at.RESIDUAL + 2] += 0.15 * (residual - block[at.RESIDUAL + 2])
+    block[at.RECENT] += 0.15 * (value - block[at.RECENT])
     block[at.RESIDUAL + 3] += 0.4 * pace * (residual - block[at.RESIDUAL + 3])
 
 
-@lean
+@helper
 def _track_experts(plan: Integers, block: Floats, value: float, terms: tuple[float, ...], short: int) -> None:
     age, pace, slow = block[at.AGE], 2 / (plan[at.PACE] + 1), 1 / plan[at.SPAN]
     rate, error_rate = max(pace, 1 / block[at.SEEN]), max(slow, 1 / age)
@@ -205,7 +206,7 @@ def _track_experts(plan: Integers, block: Floats, value: float, terms: tuple[flo
             block[plan[at.ECHOES] + short] += 0.25 * error - 0.05 * block[plan[at.ECHOES] + short]
 
 
-@lean
+@helper
 def _track_means(plan: Integers, block: Floats, known: bool) -> None:
     age, cycle = block[at.AGE], plan[at.CYCLE]
     mean, first, rate = block[at.SUM] / min(age, cycle), 1 / age, 1 / plan[at.PACE]
@@ -219,7 +220,7 @@ def _track_means(plan: Integers, block: Floats, known: bool) -> None:
         rate *= 0.45
 
 
-@lean
+@helper
 def _open_season(plan: Integers, block: Floats, season: int, place: int, phase: int) -> None:
     """Start a season's experts from its first full turn."""
     period, slow = plan[at.PERIOD + season], plan[at.TABLES + season]
@@ -233,7 +234,7 @@ def _open_season(plan: Integers, block: Floats, season: int, place: int, phase: 
         block[at.ERROR + k] = block[at.ERROR + season]
 
 
-@lean
+@helper
 def _track_profiles(plan: Integers, block: Floats, season: int, place: int, phase: int) -> None:
     """Learn from the value half a season back. The last season's mean is centred on it, so no trend leaks in."""
     period = plan[at.PERIOD + season]
@@ -241,23 +242,24 @@ def _track_profiles(plan: Integers, block: Floats, season: int, place: int, phas
     value = block[at.SCALARS + wrap(place - delay, plan[at.RING])] - mean
     slow = plan[at.TABLES + season] + wrap(phase - delay, period)
     first = 1 / math.floor((block[at.AGE] - delay - 1) / period + 1)
-    limit = 3 * block[at.ERROR + at.PER_SEASON * season + at.SLOW] if first < 0.4 else math.inf
+    limit = 2 * block[at.ERROR + at.PER_SEASON * season + at.SLOW] if first < 0.4 else math.inf
     rate = max(first, at.SLOW_RATE)
     block[slow] += rate * min(max(value - block[slow], -limit), limit)
     block[slow + period] += max(first, at.FAST_RATE) * (value - block[slow + period])
     block[at.BASIS + season] += rate / period * (mean - block[at.BASIS + season])
 
 
-@lean
+@helper
 def _weigh(plan: Integers, block: Floats) -> None:
-    """Give each expert a weight that falls with the fourth power of its error."""
+    """Give each expert a weight that falls with the eighth power of its error."""
     count, least, total = 1, block[at.ERROR], 0.0
     while count < plan[at.EXPERTS] and ready(plan, block[at.AGE], count):
         least = min(least, block[at.ERROR + count])
         count += 1
     for k in range(count):
         ratio = (least + 1e-300) / (block[at.ERROR + k] + 1e-300)
-        block[at.WEIGHT + k] = (ratio * ratio) * (ratio * ratio)
+        square = ratio * ratio
+        block[at.WEIGHT + k] = (square * square) * (square * square)
         total += block[at.WEIGHT + k]
     for k in range(count):
         block[at.WEIGHT + k] *= 1 / total
