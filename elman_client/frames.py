@@ -127,7 +127,7 @@ def _flat(data: pd.DataFrame | pd.Series) -> pd.DataFrame:
 
     if isinstance(data, pd.Series):
         # A row of a table has the names of columns as its index.
-        is_row = "ds" in data.index.tolist()[:1000]
+        is_row = "ds" in data.index[:1000].tolist()
         data = pd.DataFrame([data.to_dict()]) if is_row else data.to_frame("y" if data.name is None else data.name)
     frame = data.rename(columns=str)
     if repeated := frame.columns[frame.columns.duplicated()].tolist():

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from websockets.sync.client import ClientConnection
 
 _REOPEN_SECONDS = 0.2
+# The service writes to an idle stream every 15 s.
+_DEAD_SECONDS = 45
 
 
 def follow(api: Transport, path: str, query: Query, after: int | None) -> Iterator[dict[str, Any]]:
@@ -36,7 +38,7 @@ def follow(api: Transport, path: str, query: Query, after: int | None) -> Iterat
 
 
 def _enter(stack: ExitStack, api: Transport, path: str, query: Query, headers: dict[str, str]) -> httpx.Response:
-    return stack.enter_context(api.open("GET", path, query, headers=headers))
+    return stack.enter_context(api.open("GET", path, query, headers=headers, silence_seconds=_DEAD_SECONDS))
 
 
 def _events(pieces: Iterable[bytes]) -> Iterator[dict[bytes, bytes]]:

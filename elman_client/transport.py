@@ -55,7 +55,6 @@ class Transport:
         self.http = httpx.Client(
             base_url=self.address,
             headers=self.headers,
-            timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
             trust_env=not self.direct,
             verify=secure,  # loading the certificates takes longer than most calls
         )
@@ -116,6 +115,7 @@ class Transport:
         body: Any = None,
         part: tuple[IO[bytes], int, int] | None = None,
         headers: Mapping[str, str] | None = None,
+        silence_seconds: float | None = None,
     ) -> Iterator[httpx.Response]:
         """Send one request, and give its successful reply unread."""
         headers = dict(headers or {})
@@ -127,7 +127,10 @@ class Transport:
         elif body is not None:
             content, headers["Content-Type"] = frames.to_json(body), "application/json"
         params = {name: frames.to_parameter(value) for name, value in given(**query or {}).items()}
-        request = self.http.build_request(method, path, params=params, content=content, headers=headers)
+        timeout = httpx.Timeout(silence_seconds or self.timeout, connect=_CONNECT_SECONDS)
+        request = self.http.build_request(
+            method, path, params=params, content=content, headers=headers, timeout=timeout
+        )
         with closing(self.http.send(request, stream=True)) as response:
             self.reached = True
             if not response.is_success:

@@ -33,7 +33,7 @@ def draw_dataset(
         rows = client.datasets.rows(
             dataset, unique_id=unique_id, column=target, end=first, last=history_steps(len(ahead))
         )
-        title = target if len(ids) == 1 else f"{unique_id}: {target}"
+        title = target if len(ids) == 1 and not shown else f"{unique_id}: {target}"
         draw(title, rows[rows["ds"] < first].set_index("ds")[target], ahead, 16 if len(chosen) == 1 else 11, stderr)
     if len(ids) > len(chosen):
         terminal.tell(f"Drawn: {len(chosen)} of {len(ids):,} series. --show ID picks others.", "dim")
@@ -76,13 +76,13 @@ def _line(x: np.ndarray, y: np.ndarray, colour: str | int) -> None:
 
 
 def _ticks(times: pd.Index, most: int) -> tuple[np.ndarray, list[str]]:
-    """Mark the first step of each year, month, day, hour or minute: the largest of them that gives three marks."""
+    """Mark the first step of each year, month, day, hour or minute: the largest of them that gives two marks."""
     at, labels = np.arange(len(times)), times.astype(str)
     if isinstance(times, pd.DatetimeIndex):
         for form in "%Y", "%b %Y", "%d %b", "%d %b %H:00", "%H:%M", "%H:%M:%S":
             labels = times.strftime(form)
             at = (labels[1:] != labels[:-1]).nonzero()[0] + 1
-            if len(at) >= 3:
+            if len(at) >= 2:
                 break
     at = at[:: max(1, math.ceil(len(at) / most))]
     return at, labels[at].tolist()

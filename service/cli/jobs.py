@@ -36,7 +36,10 @@ def submit(
     own = {"model": model, "h": h, "init_from": init_from, "search": None if trials is None else {"trials": trials}}
     settings: dict[str, Any] = {name: value for name, value in own.items() if value is not None}
     settings |= {"dataset": dataset, "promote": _PROMOTE[promote]}
-    job = remote.client.jobs.submit(**settings | training.given())
+    settings |= training.given()
+    if not settings.keys() & {"h", "init_from", "task"}:
+        raise typer.BadParameter("Say how many steps to forecast, such as --h 24.", param_hint="--h")
+    job = remote.client.jobs.submit(**settings)
     if wait:
         _wait(remote, job.id, timeout)
     else:

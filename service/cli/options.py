@@ -7,6 +7,11 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
+
+def _unless_stdout(path: Path | None) -> Path | None:
+    return None if str(path) in ("-", "/dev/stdout") else path
+
+
 Text = str | None
 Texts = list[str] | None
 
@@ -14,7 +19,10 @@ File = Annotated[
     Path,
     Argument(exists=True, dir_okay=False, allow_dash=True, metavar="FILE", help="A table, or - for standard input."),
 ]
-Output = Annotated[Path | None, Option("--output", "-o", dir_okay=False, metavar="FILE", help="Write CSV here.")]
+Output = Annotated[
+    Path | None,
+    Option("--output", "-o", dir_okay=False, callback=_unless_stdout, metavar="FILE", help="Write CSV here."),
+]
 Limit = Annotated[int, Option(min=1, metavar="N", help="The most to show.")]
 Replace = Annotated[bool, Option("--replace", help="Let a changed value replace the stored one.")]
 Reference = Annotated[str, Argument(metavar="MODEL", help="load (its champion), load@alias or load:3.")]

@@ -28,9 +28,9 @@ def scratch_service(*, private: bool, port: int = 0) -> Iterator["Client"]:
                 client = _start(stack, private, port)
             yield client
         finally:
-            # A second Ctrl-C must not cut the clearing up short.
+            # A second Ctrl-C must not cut the clearing up short. Not SIG_IGN, which a restarted worker would inherit.
             for ending in _ENDINGS:
-                signal.signal(ending, signal.SIG_IGN)
+                signal.signal(ending, lambda *_: None)
 
 
 def _start(stack: ExitStack, private: bool, port: int) -> "Client":

@@ -39,7 +39,8 @@ def open_all(model: options.Reference, remote: Remote, dataset: Dataset = None, 
     """Open a session for each series of a model's data."""
     with terminal.working("Opening"):
         reply = remote.client.sessions.open_many(model, dataset=dataset, prefix=prefix, check=False)
-    remote.show(reply, f"Opened {terminal.count(reply.opened, 'session')}; {reply.existing:,} were open already.")
+    existing = f"; {reply.existing:,} open already" if reply.existing else ""
+    remote.show(reply, f"Opened {terminal.count(reply.opened, 'session')}{existing}.")
     _check(reply)
 
 
@@ -142,7 +143,7 @@ def list_sessions(
             "model": f"{one.model}:{one.version}",
             "cutoff": one.cutoff,
             "logged": one.logged,
-            "vs naive": one.scores.relative_mae,
+            "relative mae": one.scores.relative_mae,
             "anomalies": one.scores.anomalies,
         }
         for one in page

@@ -37,7 +37,7 @@ def plain(text: object) -> str:
 
 
 def say(text: str, style: str | None = None, *, stderr: bool = False) -> None:
-    console(stderr).print(plain(text), style=style, soft_wrap=True)
+    console(stderr).print(plain(text), style=style, soft_wrap=not console(stderr).is_terminal)
 
 
 def tell(text: str, style: str | None = None) -> None:
@@ -112,11 +112,13 @@ def frame(rows: "pd.DataFrame", total: int = 0) -> None:
 
 
 def _decimals(numbers: Iterable[float]) -> int | None:
-    """Enough for four digits of a column's largest number, or None where its sizes are too far apart for that."""
-    sizes = [abs(number) for number in numbers if number and math.isfinite(number)]
-    if not sizes or not 1e-4 <= max(sizes) < min(1e15, 1000 * min(sizes)):
+    """Enough for four digits of a column's largest number and two of its range. None where that makes long cells."""
+    finite = [number for number in numbers if math.isfinite(number)]
+    largest = max(map(abs, finite), default=0)
+    if not 1e-4 <= largest < 1e15:
         return None
-    return max(0, 3 - max(math.floor(math.log10(max(sizes))), 0 if max(sizes) >= 0.1 else -4))
+    spread = max(max(finite) - min(finite), largest * 1e-6) if len(set(finite)) > 1 else largest
+    return max(0, 3 - math.floor(math.log10(largest)) - (largest < 1), 1 - math.floor(math.log10(spread)))
 
 
 def _aligned(value: Any, decimals: int | None) -> str:

@@ -101,6 +101,10 @@ def _one_line_errors() -> Iterator[None]:
                 fail(f"{error} `elman jobs wait {error.job.id}` waits on.", STILL_RUNNING)
             case elman_client.Unauthenticated():
                 fail(f"{error} Put the key in ELMAN_API_KEY.")
+            case elman_client.ApiError(problem={"options": [_, *_] as names}):
+                fail(f"{error} As options: {', '.join(map(_flag, names))}.")
+            case elman_client.Conflict(code="changed_value"):
+                fail(f"{error} As an option: --replace.")
             case elman_client.ElmanError() | ServiceError():
                 fail(str(error))
             case OSError(filename=str(name)):
@@ -108,3 +112,9 @@ def _one_line_errors() -> Iterator[None]:
             case OSError():
                 fail(f"{error.strerror or error}.")
         raise
+
+
+def _flag(option: str) -> str:
+    """How the command line spells an option that the API advises."""
+    special = {"dayfirst": "--dayfirst or --monthfirst", "on_conflict": "--replace"}
+    return special.get(option, "--" + option.replace("_", "-"))
