@@ -57,10 +57,12 @@ def checked(name: str, values: ArrayLike, dtype: Any, *shape: int | str) -> Arra
         array = np.ascontiguousarray(values, dtype)
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"{name} is not an array of numbers.") from error
-    if array.shape != shape and (
-        array.ndim != len(shape) or any(n != m and type(m) is not str for n, m in zip(array.shape, shape, strict=True))
-    ):
-        raise InvalidInput(f"{name} has shape {array.shape}. Give it shape ({', '.join(map(str, shape))}).")
+    if array.shape != shape:
+        fits = array.ndim == len(shape)
+        for actual, wanted in zip(array.shape, shape, strict=False):
+            fits = fits and (type(wanted) is str or actual == wanted)
+        if not fits:
+            raise InvalidInput(f"{name} has shape {array.shape}. Give it shape ({', '.join(map(str, shape))}).")
     return array
 
 
@@ -120,7 +122,8 @@ def propagate(
         (plan.packed_size,), plan.work_shape(batch), (1, plan.sums_size), (max(k, 0), batch, plan.stride)
     )
     layout.pack(plan.layers, net.params, packed, True)
-    knobs, deltas = sums if knobs is None else knobs, handed[:0] if deltas is None else deltas
+    knobs = sums[:0] if knobs is None else knobs  # empty arrays of the same type, so that nothing is compiled twice
+    deltas = handed[:0] if deltas is None else deltas
     loss, count = backward_kernels.backward(
         plan.layers, groups, knobs, packed, tape.x, given, 0, tape.states, k, sums[0], work, handed, deltas, profile
     )

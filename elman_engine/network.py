@@ -112,7 +112,7 @@ class Network:
 
     def named(self) -> Arrays:
         """Return the weights under the names of the equations, leaving out a bias that is turned off."""
-        named = {}
+        named: Arrays = {}
         for i, layer in enumerate(self.layers):
             named |= {f"layers.{i}.W_in": layer.w_in, f"layers.{i}.W_rec": layer.w_rec}
             if self.architecture.hidden_bias:
@@ -132,7 +132,7 @@ class Network:
 
     def state_dict(self) -> Arrays:
         """Return the weights as PyTorch names those of a module with `rnn` (nn.RNN) and `head` (nn.Linear)."""
-        named = {}
+        named: Arrays = {}
         for i, layer in enumerate(self.layers):
             named |= {f"rnn.weight_ih_l{i}": layer.w_in.T, f"rnn.weight_hh_l{i}": layer.w_rec.T}
             if self.architecture.hidden_bias:

@@ -16,7 +16,8 @@ from elman_engine.settings import Loss, check_loss
 from elman_engine.threads import MAX_THREADS, share, threads_for
 
 SHARD_STREAMS = 32  # a batch is split into shards of about this many streams, which threads take in turn
-SHARED_WORK = 2_000_000  # weights times rows, below which waking a thread costs more than it saves
+SHARED_WORK = 7_000_000  # weights times rows, below which waking a thread costs more than it saves
+ROW_WORK = 2000  # what a row costs beside its products, counted in weights
 
 
 class Criterion:
@@ -98,11 +99,8 @@ def gradients(
     is NaN, if `mask`, (T, B) or (T, B, M), is false there, or if it lies past its series' `lengths`, (B,).
     Each step's error goes back `bptt_steps` steps, or with None to the start. `state` is (B, state_size).
     """
-    quantile = (
-        quantile
-        if isinstance(quantile, float)
-        else tuple(np.broadcast_to(quantile, np.shape(quantile) or net.c.shape).flat)
-    )
+    if not isinstance(quantile, float):
+        quantile = tuple(np.ravel(quantile)) if np.ndim(quantile) else float(np.asarray(quantile))
     criterion = _criterion(net.architecture, loss, quantile, huber_delta)
     x = checked("x", x, net.dtype, "T", "B", net.architecture.n_inputs)
     (length, batch, _), size = x.shape, net.architecture.n_outputs
@@ -116,10 +114,7 @@ def gradients(
         y = np.where(known.reshape(length, batch, -1), y, np.nan)
     if lengths is not None:
         ends = checked("lengths", lengths, np.int64, batch)
-        if ends.min() < 0 or ends.max() > length:
-            raise InvalidInput(f"lengths must lie between 0 and the steps of x, {length}.")
-        inside = (np.arange(length)[:, None] < ends)[:, :, None]
-        x, y = np.where(inside, x, 0), np.where(inside, y, np.nan)
+        x, y = _cut_at(ends, x, y)
     if state is not None:
         state = checked("state", state, net.dtype, batch, net.architecture.state_size)
     if return_state and ends is None:
@@ -137,7 +132,7 @@ def differentiate(
     """`gradients` for checked arrays. Gives each series' state after `ends` steps, and a loss of NaN on overflow."""
     plan, (length, batch, _) = criterion.plan, x.shape
     k, layers = lags(bptt_steps, length), plan.layers
-    shards = _shards(batch, length * (plan.sums_size + 2000) * (1 + max(k, 0) // 3))
+    shards = _shards(batch, length * (plan.sums_size + ROW_WORK) * (1 + max(k, 0) // 3))
     streams, threads = -(-batch // shards), threads_for(shards)
     own = (length + 1, streams, plan.stride), plan.work_shape(streams), (max(k, 0), streams, plan.stride)
     packed, sums, *memory = plan.borrow((plan.packed_size,), (shards, plan.sums_size), *own * threads)
@@ -154,22 +149,8 @@ def differentiate(
         recurrence.forward(layers, packed, x, first, h, work)
         if final is not None:
             final[first:last] = h[ends[first:last], np.arange(last - first)][:, plan.columns]
-        return backward.backward(
-            layers,
-            criterion.groups,
-            criterion.knobs,
-            packed,
-            x,
-            y,
-            first,
-            h,
-            k,
-            sums[shard],
-            work,
-            handed,
-            h[:0],
-            NO_PROFILE,
-        )
+        loss, lagged = (criterion.groups, criterion.knobs), (handed, h[:0], NO_PROFILE)
+        return backward.backward(layers, *loss, packed, x, y, first, h, k, sums[shard], work, *lagged)
 
     layout.pack(layers, net.params, packed, True)
     summed, count = run(0, 0) if shards == 1 else map(sum, zip(*share(run, shards, threads), strict=True))
@@ -182,6 +163,14 @@ def _shards(batch: int, work_per_stream: int) -> int:
     if batch == 1 or batch * work_per_stream < SHARED_WORK:
         return 1
     return min(2 * -(-batch // (2 * SHARD_STREAMS)), MAX_THREADS)
+
+
+def _cut_at(ends: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    """Whatever pads the series is neither read nor scored."""
+    if ends.min() < 0 or ends.max() > len(x):
+        raise InvalidInput(f"lengths must lie between 0 and the steps of x, {len(x)}.")
+    inside = (np.arange(len(x))[:, None] < ends)[:, :, None]
+    return np.where(inside, x, 0), np.where(inside, y, np.nan)
 
 
 def _one_hot(labels: Array, classes: int) -> Array:

@@ -182,7 +182,7 @@ def profile_hidden(net: Network, x: ArrayLike, dh: ArrayLike, max_lag: int | Non
     """As `memory_profile` under any readout, given dJ/dh of the top layer, (T, B, L). A row of zeros has no target."""
     tape = forward(net, x)
     dh = checked("dh", dh, net.dtype, *tape.top.shape)
-    return _profile(net, tape, dh, dh.any(axis=2), max_lag)
+    return _profile(net, tape, dh, np.count_nonzero(dh, axis=2) > 0, max_lag)
 
 
 def _profile(net: Network, tape: Tape, dh: Array, known: Array, max_lag: int | None) -> list[float | None]:

@@ -17,7 +17,7 @@ from elman_engine.settings import TrainingSettings
 from elman_engine.weights import Arrays, pack, unpack
 
 Objective = Callable[[Array, int, np.random.Generator], tuple[float, Array]]
-RUNAWAY_STEPS = 20
+RUNAWAY_STREAK = 20
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class _Position:
     checks_since_best: int = 0
     first_loss: float = 0.0
     runaway_steps: int = 0
+    runaway_streak: int = 0
     stopped: str = ""
 
 
@@ -116,7 +117,7 @@ class Run:
                 checkpoint = partial(self._checkpoint, arrays, at, rng)
                 total = max(self.max_steps, done + at.step)
                 self.on_progress(Progress(done + at.step, total, phase, float(loss), held_out, checkpoint))
-        if not np.isfinite(arrays["best"]).all() or 0 < at.runaway_steps >= at.step - 1:
+        if not np.isfinite(arrays["best"]).all() or at.runaway_steps >= max(at.step // 2, 1):
             raise self._diverged(at, "the weights grew without bound")
         self._fits.append(Fit(arrays["best"], at.step, at.best_step, at.best_loss, at.stopped or "max_steps"))
         return self._fits[-1]
@@ -126,8 +127,9 @@ class Run:
             raise self._diverged(at, "the loss or its gradient is no longer a finite number")
         if at.step == 1:
             at.first_loss = loss
-        at.runaway_steps = at.runaway_steps + 1 if loss > runaway * max(at.first_loss, 1.0) else 0
-        if at.runaway_steps >= RUNAWAY_STEPS:
+        at.runaway_streak = at.runaway_streak + 1 if loss > runaway * max(at.first_loss, 1.0) else 0
+        at.runaway_steps += at.runaway_streak > 0
+        if at.runaway_streak >= RUNAWAY_STREAK:
             raise self._diverged(at, f"the loss rose from {at.first_loss:.3g} to {loss:.3g}")
 
     def _diverged(self, at: _Position, symptom: str) -> Diverged:

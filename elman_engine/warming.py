@@ -10,7 +10,7 @@ from elman_engine.streaming import Calendar, Column, Panel
 
 
 def warm_up() -> None:
-    """Compile, or load from the cache, the float32 kernels of training and serving, by running both on a little data."""
+    """Compile, or load from the cache, the float32 kernels of training and serving, by running both briefly."""
     values, slots = np.random.default_rng(0).normal(size=(200, 2)), np.zeros(1, np.int64)
     columns, one_column = (Column("y"), Column("x")), Panel.of([values[:, 0]])
     settings = ForecastSettings(h=2, max_steps=2, hidden_sizes=(8,))

@@ -12,6 +12,9 @@ from elman_engine.kernels.simd import I32, Code, VectorType, instruction
 _MANTISSA_BITS = {32: 23, 64: 52}
 _EXPONENT_BIAS = {32: 127, 64: 1023}
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.121944400546905827679e-4  # the first has few bits, so n times it is exact
+# tanh(x) / x as a ratio of polynomials in x², fitted for the least worst relative error on [0, 8].
+_TANH_ABOVE = (1.0, 0.134467945, 0.00357431266, 2.19391131e-05, 1.52924446e-08)
+_TANH_BELOW = (1.0, 0.467801243, 0.0261748005, 0.000341571751, 8.54768814e-07)
 
 
 @instruction(VectorType)
@@ -113,7 +116,11 @@ def exp(code: Code, x: Vector) -> Vector:
 
 @instruction(VectorType)
 def tanh(code: Code, x: Vector) -> Vector:
-    """m / (m + 2), where m = exp(2x) - 1."""
+    """In float32 a ratio of polynomials, which is quicker. In float64 m / (m + 2), where m = exp(2x) - 1."""
+    if code.bits == 32:
+        x = clip(code, x, code.constant(-9), code.constant(9))
+        above, below = (_polynomial(code, code.ir.fmul(x, x), terms) for terms in (_TANH_ABOVE, _TANH_BELOW))
+        return clip(code, code.ir.fdiv(code.ir.fmul(x, above), below), code.constant(-1), code.constant(1))
     scale, rest = _exp_parts(code, code.ir.fadd(x, x))
     m = fma(code, scale, rest, code.ir.fsub(scale, code.constant(1)))
     return code.ir.fdiv(m, code.ir.fadd(m, code.constant(2)))

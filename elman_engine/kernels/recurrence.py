@@ -58,11 +58,7 @@ def forward(layers: Any, packed: Any, x: Any, first: int, h: Any, work: Any) -> 
 @entry
 def ragged(layers: Any, packed: Any, x: Any, bounds: Any, order: Any, states: Any, out: Any, work: Any) -> None:
     """Run series of any lengths, taken in `order`, longest first. `out` gets the last of each row's units."""
-    inputs, h, size = (
-        whole(work),
-        matrix(work, (BLOCK_ROWS + STREAMS_AT_ONCE) * work.shape[2], work.shape[2], 1),
-        states.shape[1],
-    )
+    inputs, h, size = whole(work), at(whole(work), work.shape[1], 0), states.shape[1]
     for first in range(0, len(order), STREAMS_AT_ONCE):
         live, t = min(STREAMS_AT_ONCE, len(order) - first), 0
         for i in range(live):

@@ -17,11 +17,12 @@ LEAD_IN_ROWS = 256
 VALIDATION_ROWS = 20_000
 
 
-def parts_of(bounds: Integers, labelled: Array, share: float) -> Array:
+def parts_of(bounds: Integers, truth: Array, share: float) -> Array:
     """Return each row's part. Half of the held-out `share` is for validation, and the other half is scored.
 
     With many series, whole series are held out, the same ones whatever the seed. With few, each one's last targets are.
     """
+    labelled = np.count_nonzero(~np.isnan(truth), axis=1) > 0
     if not labelled.any():
         raise InvalidInput("The output columns have no values. Choose others, or add the targets.")
     lengths, before = np.diff(bounds), np.concatenate([[0], labelled.cumsum()])

@@ -112,7 +112,8 @@ def _target(target: Variable, known: Floats, settings: SequenceSettings) -> Vari
             "For class numbers use cross_entropy, and for other numbers mse."
         )
     floor, ceiling = _RANGES.get(activation, (np.inf, np.inf))
-    if not settings.scale or activation == "softmax" or floor <= low <= high <= ceiling:
+    fills_the_range = floor <= low and high <= ceiling and high - low >= (ceiling - floor) / 2
+    if not settings.scale or fills_the_range or activation == "softmax" or settings.loss == "binary_cross_entropy":
         return target
     if activation in _RANGES:  # the middle 80% of the range, since its ends are never reached
         spread = (high - low or 1.0) / (0.8 * (ceiling - floor))

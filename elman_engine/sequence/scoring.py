@@ -45,8 +45,8 @@ def report(encoding: Encoding, answers: Floats, trivial: Floats, targets: Floats
     parts: Sequence[Any] = encoding.targets, encoding.split(answers), encoding.split(trivial), targets.T
     for target, answer, guess, column in zip(*parts, strict=True):
         known = ~np.isnan(column)
-        outputs[target.name] = {"rows": int(known.sum())} | _measures(target, answer[known], column[known])
-        outputs[target.name]["baseline"] = _measures(target, guess[known], column[known])
+        own, trivially = (_measures(target, rows[known], column[known]) for rows in (answer, guess))
+        outputs[target.name] = {"rows": int(known.sum()), **own, "baseline": trivially}
     beats = None if ours is None or theirs is None else ours < theirs
     return {"score": ours, "baseline_score": theirs, "beats_baseline": beats, "outputs": outputs}
 

@@ -2,24 +2,23 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
-from elman_engine.bptt import forward, stream
-from elman_engine.errors import Diverged, InvalidInput
+from elman_engine.errors import InvalidInput
 from elman_engine.network import Array, Network, init
 from elman_engine.plan import plan_of
 from elman_engine.progress import Progress, Trained
-from elman_engine.sequence import scoring
+from elman_engine.sequence.assessment import assess, warmup_steps
 from elman_engine.sequence.batches import Rows, Samples, Windows, reach
 from elman_engine.sequence.encoding import Encoding
-from elman_engine.sequence.holdout import MANY_SERIES, SCORED, TRAINING, VALIDATION, Stretches, parts_of
+from elman_engine.sequence.holdout import MANY_SERIES, TRAINING, VALIDATION, Stretches, parts_of
 from elman_engine.sequence.inference import infer
-from elman_engine.sequence.model import MAX_WARMUP, Objective, SequenceModel
+from elman_engine.sequence.model import Objective, SequenceModel
 from elman_engine.sequence.settings import SequenceSettings
 from elman_engine.streaming import Column, Floats, Panel
-from elman_engine.supervised import Criterion, logits, outputs
+from elman_engine.supervised import Criterion
 from elman_engine.training import Run
 
 SHORT_SERIES = 256  # many series of at most this length are not cut into windows unless that is asked
@@ -43,7 +42,7 @@ def train_sequence(
     inputs, targets = _named(columns, input_cols, "input_cols"), _named(columns, output_cols, "output_cols")
     values = _selected(panel, columns, (*inputs, *targets), init_from)
     given, truth = np.hsplit(values, [len(inputs)])
-    parts = parts_of(panel.bounds, ~np.isnan(truth).all(axis=1), settings.holdout)
+    parts = parts_of(panel.bounds, truth, settings.holdout)
     if init_from:
         encoding, settings, net = init_from.encoding, _inherited(settings, init_from), init_from.network
     else:
@@ -64,7 +63,7 @@ def train_sequence(
         net.params,
         walk,
         settings.max_steps,
-        validate=validation and (lambda params: validation.loss(net.with_params(params), criterion)),
+        validate=(lambda params: validation.loss(net.with_params(params), criterion)) if validation else None,
         validate_every=1000 if settings.update == "sample" else 50,
         average=settings.average,
         schedule=_cosine(settings.max_steps) if settings.schedule == "cosine" else None,
@@ -72,8 +71,8 @@ def train_sequence(
         runaway=1e4 if settings.scale else 1e12,
     )
     net = net.with_params(fit.params)
-    model = SequenceModel(net, encoding, objective, _warmup_steps(net, x))
-    metrics, by_series = _scored(model, x, truth, panel, parts)
+    model = SequenceModel(net, encoding, objective, warmup_steps(net, x))
+    metrics, by_series = assess(model, x, truth, panel, parts)
     metrics |= {"steps": fit.steps, "best_step": fit.best_step, "stopped": fit.stopped}
     return Trained(model, settings.model_dump(mode="json"), metrics, by_series, metrics["score"])
 
@@ -173,56 +172,7 @@ def peak_memory(
     """Bytes that `train_sequence` adds to the process at its peak, roughly."""
     n, m = (sum(len(c.categories or "..") for c in columns if c.name in names) for names in (input_cols, output_cols))
     below = (n, *settings.hidden_sizes)
-    weights = sum((inputs + units) * units for inputs, units in zip(below, below[1:], strict=False)) + below[-1] * m
+    weights = sum((inputs + units) * units for inputs, units in pairwise(below)) + below[-1] * m
     update = min(_update_values(settings, max(longest_series, 1), rows, (n, m)), MAX_UPDATE_VALUES)
     reals = 2 * rows * (n + 2 * m) + 2 * update + (14 + min(settings.batch_size // 32 + 2, 16)) * weights
     return reals * np.dtype(settings.dtype).itemsize + 8 * rows * (3 * (len(input_cols) + len(output_cols)) + 3 * m + 4)
-
-
-def _warmup_steps(net: Network, x: Array, pairs: int = 16, block: int = 64) -> int:
-    """Twice the steps after which streams from a used state and from zeros agree, given the same inputs."""
-    starts = np.random.default_rng(0).integers(len(x), size=pairs)
-
-    def inputs(first: int, steps: int) -> Array:
-        return x.take(starts + np.arange(first, first + steps)[:, None], axis=0, mode="wrap")
-
-    used = forward(net, inputs(-4 * block, 4 * block)).state
-    state, steps = np.concatenate([used, np.zeros_like(used)]), 0
-    reach_out = max(float(abs(net.w_out).sum(axis=0).max()), 1.0)
-    for first in range(0, MAX_WARMUP // 2, block):
-        tape = forward(net, np.tile(inputs(first, block), (1, 2, 1)), state)
-        with np.errstate(all="ignore"):
-            gap = abs(np.subtract(*np.split(tape.hidden, 2, axis=1))).max(axis=(1, 2))
-        if not len(apart := np.flatnonzero(~(gap < max(1e-4 / reach_out, 1e-5)))):
-            return 2 * steps + 8
-        state, steps = tape.state, first + int(apart[-1]) + 1
-    return MAX_WARMUP
-
-
-def _scored(
-    model: SequenceModel, x: Array, truth: Floats, panel: Panel, parts: Array
-) -> tuple[dict[str, Any], list[Any]]:
-    """Score the held-out rows, or if there are none the training rows, and say which."""
-    net, encoding = model.network, model.encoding
-    held_out = bool((parts == SCORED).any())
-    scored = (parts == (SCORED if held_out else TRAINING)) & ~np.isnan(truth).all(axis=1)
-    hidden, slots, pieces = model.start(len(panel)).hidden, np.arange(len(panel)), []
-    for first in range(0, len(x), piece := 2**22 // len(net.w_out)):
-        rows = slice(first, first + piece)
-        top = stream(net, x[rows], (panel.bounds - first).clip(0, len(x[rows])), hidden, slots)
-        pieces.append(encoding.answers(outputs(net, logits(net, top[scored[rows]]))))
-    answers = np.concatenate(pieces)
-    if not (abs(answers) < 1e150).all():
-        raise Diverged(
-            "The trained network's state grows without bound. Use activation tanh, or a lower learning_rate."
-        )
-    trivial = np.broadcast_to(scoring.baseline(encoding, truth[parts == TRAINING]), answers.shape)
-    metrics = scoring.report(encoding, answers, trivial, truth[scored]) | {"held_out": held_out}
-    metrics["warnings"] = [] if held_out else ["No rows were held out, so the scores are of rows that trained."]
-    if not metrics["beats_baseline"]:
-        metrics["warnings"].append("The network does no better than a baseline that ignores the inputs.")
-    series = np.repeat(slots, np.diff(panel.bounds))[scored]
-    by_series = scoring.scores(encoding, answers, truth[scored], series, len(panel))
-    return metrics, [
-        {"score": s} if s is not None else {"score": None, "left_out": "no held-out targets"} for s in by_series
-    ]
