@@ -3,13 +3,14 @@ ARG BASE=docker.io/library/python:3.11-slim
 
 FROM ${BASE} AS build
 RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install --no-cache-dir "uv~=0.14.0"
-ENV UV_PROJECT_ENVIRONMENT=/opt/elman UV_PYTHON_DOWNLOADS=never UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
+ENV UV_PROJECT_ENVIRONMENT=/opt/elman UV_PYTHON_DOWNLOADS=never UV_NO_CACHE=1
 WORKDIR /src
 COPY pyproject.toml uv.lock ./
-RUN /opt/uv/bin/uv sync --frozen --no-default-groups --extra onnx --no-install-project
+RUN /opt/uv/bin/uv sync --frozen --no-default-groups --extra onnx --compile-bytecode --no-install-project \
+    && find /opt/elman/lib -type d -name tests -prune -exec rm -r {} +
 COPY . .
 # Numba's cache is valid for one modification time, of which an image keeps only the whole seconds.
-RUN /opt/uv/bin/uv sync --frozen --no-default-groups --extra onnx --no-editable \
+RUN /opt/uv/bin/uv sync --frozen --no-default-groups --extra onnx --compile-bytecode --no-editable \
     && find /opt/elman/lib/*/site-packages/elman_engine -name '*.py' -exec touch -d "@$(date +%s)" {} + \
     && /opt/elman/bin/python -m compileall -q /opt/elman/lib/*/site-packages/elman_engine
 

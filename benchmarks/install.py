@@ -29,14 +29,15 @@ def run(*command: object, **options: object) -> str:
 
 
 def install(source: str, folder: Path) -> list[str]:
-    """With pip, which compiles the modules as it installs them."""
+    """The wheel with pip, and the git URL with uv, which leaves compiling the modules to the first start."""
     elman = folder / "bin" / "elman"
     if not elman.exists():
         run(sys.executable, "-m", "venv", folder)
         if source == "wheel":
             run(UV, "build", "--quiet", "--wheel", "--out-dir", folder, ROOT)
-        package = next(folder.glob("*.whl")) if source == "wheel" else f"git+file://{ROOT}"
-        run(folder / "bin" / "pip", "install", "--quiet", package)
+            run(folder / "bin" / "pip", "install", "--quiet", *folder.glob("*.whl"))
+        else:
+            run(UV, "pip", "install", "--quiet", "--python", folder, f"git+file://{ROOT}", cwd=folder)
     return [str(elman)]
 
 
@@ -71,6 +72,7 @@ def check(elman: list[str]) -> None:
         forecasts = []
         for start in ("First start", "After kill -9"):
             server = Server(f"sqlite:///{folder}/elman.db", warm_up=1)
+            server.env.pop("PYTHONDONTWRITEBYTECODE", None)
             server.args[:1] = elman
             server.args += ["--host", "0.0.0.0"]
             started = time.monotonic()
