@@ -60,7 +60,7 @@ def prune(database: Database, dataset_id: int) -> None:
         if len(kept) >= len(published) - 1:
             return
         following_id = sa.func.lead(chunks.c.revision_id).over(
-            (chunks.c.unique_id, chunks.c.block), chunks.c.revision_id
+            partition_by=(chunks.c.unique_id, chunks.c.block), order_by=chunks.c.revision_id
         )
         lives = (
             sa.select(chunks.c.id, chunks.c.revision_id, following_id.label("until"))

@@ -81,6 +81,7 @@ class TimeSpelling:
     format: str | None = None  # as for strptime
     order: Order | None = None
     numbering: Numbering | None = None
+    intervals: bool = False  # 04:00-05:00 is an hour, and not a time with an offset
     interval_end: bool = False  # a time at a clock change is written by the clock that ran until then
 
     def read(self, text: str) -> Time:
@@ -88,7 +89,7 @@ class TimeSpelling:
         text = " ".join(unicodedata.normalize("NFKC", text).split())
         try:
             time = self._read(text if len(text) < 100 else "")
-        except (OverflowError, LookupError) as error:
+        except (ArithmeticError, LookupError) as error:
             raise ValueError(text) from error
         if not EARLIEST <= time[0] <= LATEST:
             raise ValueError(text)
@@ -107,7 +108,7 @@ class TimeSpelling:
         start = next((start for start in _CLOCK_START.finditer(text) if _has_date(text[: start.start()])), None)
         if start is None:
             return read_date(text, self.order), None
-        time_of_day, ahead = read_clock(text[start.end() :])
+        time_of_day, ahead = read_clock(text[start.end() :], self.intervals)
         return read_date(text[: start.start()], self.order) + time_of_day, ahead
 
 
@@ -163,12 +164,12 @@ def _time_of_day(hour: int, minute: int, second: int) -> int:
     return hour * HOUR + minute * MINUTE + second * SECOND
 
 
-def read_clock(text: str) -> Time:
+def read_clock(text: str, intervals: bool = True) -> Time:
     """Read a time of day. `24:00` ends the day, and an interval such as `00:15-00:30` goes by its start."""
     text = text.strip()
     clock, ahead = _CLOCK.fullmatch(text), None
-    # With seconds before it, `-05:00` is an offset and not the end of an interval.
-    if clock is None or (clock["span"] is not None and clock["s"] and text.count(":") == 3):
+    unspaced = clock and clock["span"] is not None and re.search(r"\d ?-\d\d:\d\d$", text)
+    if clock is None or (unspaced and (clock["s"] or not intervals)):
         parts = _CLOCK_AND_ZONE.fullmatch(text)
         if parts is None or (clock := _CLOCK.fullmatch(parts["clock"].strip())) is None:
             raise ValueError(text)

@@ -21,7 +21,8 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949", "big5"),
 )
-_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*([\[{"\]]|(-?[\d.eE+-]+|null|NaN)\s*[,\]]))')
+# JSON below a comment or a code fence is not valid, but must be refused as JSON and not read as CSV.
+_JSON = re.compile(rb'(?:(?://|```|#).*\n)*\s*(\{\s*["}]|\[\s*([\[{"\]]|(-?[\d.eE+-]+|null|NaN)\s*[,\]]))')
 _MARKUP = re.compile(rb"\s*<(!doctype|html|\?xml|table)", re.IGNORECASE)
 
 

@@ -19,7 +19,7 @@ _CANDIDATES = 30
 def choose(table: Table, kinds: Sequence[Kind], free: Sequence[int], times: Integers | None) -> list[int]:
     """Take columns that are named as ids, or that are needed to tell apart the rows of one time."""
     ranks = {i: words.id_rank(table.names[i]) for i in free}
-    if exact := [i for i in free if ranks[i] == 3 and kinds[i] != "missing"]:
+    if exact := [i for i in free if ranks[i] == 3]:
         return exact[:1]
     numbers = [i for i in free if kinds[i] == "number"]
     candidates = [

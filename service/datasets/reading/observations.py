@@ -1,5 +1,7 @@
 """Give a table's columns their roles, and read each row as an observation of one series at one time."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -105,7 +107,24 @@ def read(table: Table, options: FileOptions, precedent: Precedent | None, report
     rules = precedent.rules if precedent else None
     columns = value_columns.read(table, kinds, free, options, rules, times, report)
     found = Observations(names, series, times, columns, table.lines, table.noun)
+    _note_lookalikes(found, report)
     return _stacked(found, report) if options.layout == "wide" else found
+
+
+def _note_lookalikes(found: Observations, report: Report) -> None:
+    """Ids and labels are kept as written, though one that differs only in case or a final period may be a slip."""
+    message = "Some differ only in letter case, width or a final period, and are kept apart."
+    if alike := _lookalikes(found.ids):
+        report.note("similar_ids", message, warn=True, count=len(alike), unique_ids=alike[:EXAMPLES])
+    for column in found.columns:
+        if alike := _lookalikes(column.labels or ()):
+            report.note("similar_labels", message, warn=True, count=len(alike), column=column.name)
+
+
+def _lookalikes(labels: Sequence[str]) -> list[str]:
+    keys = [unicodedata.normalize("NFKC", label).casefold().removesuffix(".") for label in labels]
+    counts = Counter(keys)
+    return [label for label, key in zip(labels, keys, strict=True) if counts[key] > 1]
 
 
 def _as_before(table: Table, options: FileOptions, precedent: Precedent) -> FileOptions:

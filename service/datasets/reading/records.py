@@ -66,7 +66,8 @@ def _tables(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, int, A
     """Yield whatever in a document may be the table: its path, its size and itself."""
     if isinstance(value, list):
         if not path or (value and isinstance(value[0], dict | list)):
-            yield path, len(value), value
+            # A list that describes the columns may be the longer one, but it has no digits.
+            yield path, len(value) * bool(not path or re.search(r"\d", str(value[0]))), value
     elif isinstance(value, dict) and value and depth < _DEPTH:
         own = list(value.values())
         lengths = {len(column) if isinstance(column, list | dict) else -1 for column in own}

@@ -48,7 +48,7 @@ class Times:
             self.ahead[rows] = theirs
 
     def moments(self, timing: Timing) -> tuple[Integers, Integers, Integers, Integers]:
-        """Return each row's first moment, the rows that have a second and those moments, and the rows that have none."""
+        """Return each row's first moment, the rows with a second and those moments, and the rows with none."""
         if timing.grid.timezone is None:
             return self.wall, *np.zeros((3, 0), np.int64)
         first, twice, second, never = np.empty_like(self.wall), [], [], []
@@ -74,7 +74,7 @@ def each(cells: Sequence[str], read_one: Callable[[str], Time]) -> Times:
     for i, cell in enumerate(cells):
         try:
             wall[i], offset = read_one(cell)
-        except (ValueError, OverflowError):
+        except (ValueError, ArithmeticError):
             # A column that is no time at all shows early, and is not worth the rest.
             if i == 2000 and not valid.any():
                 break
@@ -93,13 +93,16 @@ def readings(column: Cells, spelling: TimeSpelling) -> list[Times]:
     if pa.types.is_timestamp(column.type):
         return [_typed(column)]
     cells = sample(column)
+    # An offset has one or two values, where the end of an interval moves with its start.
+    if len({end[1] for cell in cells if (end := re.search(r"[ T]\d\d?:\d\d-(\d\d:\d\d)$", cell))}) > 2:
+        spelling = replace(spelling, intervals=True)
     is_open = spelling.order is None and not spelling.format and any(map(_YEAR_LAST.search, cells))
     orders: Sequence[Order | None] = ("dmy", "mdy", "ymd") if is_open else (spelling.order,)
     spellings = [replace(spelling, order=order) for order in orders]
     if is_open:
         fit = [each(cells, own.read).valid.sum() for own in spellings]
         spellings = [own for own, count in zip(spellings, fit, strict=True) if count >= max(fit) - 1]
-    if is_open or not pa.types.is_string(column.type) or spelling.format:
+    if is_open or not pa.types.is_string(column.type) or spelling.format or spelling.intervals:
         quick = _epoch(column, spelling) if spelling.numbering in EPOCH_UNITS else None
         return [quick] if quick else _by_distinct(column, spellings, cells)
     return [_by_chunk(column, spelling, cells)]
@@ -175,15 +178,9 @@ def _by_distinct(column: Cells, spellings: list[TimeSpelling], cells: list[str])
     if not spaces:
         return _fitting(*distinct(column), spellings)
     # Ten million times have only thousands of dates and of clock times between them.
-    dates, rest = [], []
-    for chunk in column.chunks:
-        parts = pc.split_pattern(pc.utf8_trim_whitespace(chunk.fill_null("")), " ", max_splits=spaces)
-        dates.append(pc.binary_join(pc.list_slice(parts, 0, spaces), " ").dictionary_encode())
-        rest.append(pc.binary_join(pc.list_slice(parts, spaces), " ").dictionary_encode())
-    (date_codes, days), (clock_codes, hours) = distinct(pa.chunked_array(dates)), distinct(pa.chunked_array(rest))
-    del dates, rest
-    pa.default_memory_pool().release_unused()
-    found, clock = _fitting(date_codes, days, spellings), each(hours, read_clock)
+    (date_codes, days), (clock_codes, hours) = _halves(column, spaces)
+    found = _fitting(date_codes, days, spellings)
+    clock = each(hours, lambda text: read_clock(text, spellings[0].intervals))
     for times in found:
         for piece in pieces(len(column)):
             part = times.take(piece)
@@ -193,6 +190,20 @@ def _by_distinct(column: Cells, spellings: list[TimeSpelling], cells: list[str])
             codes, odd = distinct(column.filter(~times.valid))
             times.put(rows, each(odd, times.spelling.read).take(codes))
     return found
+
+
+def _halves(column: Cells, spaces: int) -> list[tuple[Codes, list[str]]]:
+    """Split each cell at a space, and return the distinct cells on either side."""
+    known: list[dict[str, int]] = [{}, {}]
+    codes, start = np.empty((2, len(column)), np.int32), 0
+    for chunk in column.chunks:
+        parts = pc.split_pattern(pc.utf8_trim_whitespace(chunk.fill_null("")), " ", max_splits=spaces)
+        for side, ends in enumerate(((0, spaces), (spaces,))):
+            half = pc.binary_join(pc.list_slice(parts, *ends), " ").dictionary_encode()
+            places = [known[side].setdefault(cell, len(known[side])) for cell in half.dictionary.to_pylist()]
+            codes[side, start : start + len(chunk)] = np.array(places, np.int32)[half.indices.to_numpy()]
+        start += len(chunk)
+    return [(own, list(cells)) for own, cells in zip(codes, known, strict=True)]
 
 
 def _spaces_before_clock(cells: list[str]) -> int:
@@ -211,7 +222,7 @@ def _fitting(codes: Codes, cells: list[str], spellings: list[TimeSpelling]) -> l
     different = [
         times for i, times in enumerate(best) if not any(np.array_equal(times.wall, own.wall) for own in best[:i])
     ]
-    if len(best) > 1 and np.array_equal(best[0].wall, best[1].wall):
+    if [times.spelling.order for times in best[:2]] == ["dmy", "mdy"] and np.array_equal(best[0].wall, best[1].wall):
         # Nothing told the two orders apart, so neither is settled.
         different[0].spelling = replace(best[0].spelling, order=None)
     return [times.take(codes) for times in different]

@@ -6,7 +6,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from service.datasets.reading import header, records
-from service.datasets.reading.table import Table, check_size, listed
+from service.datasets.reading.table import Table, check_size, listed, past_limit
 from service.datasets.report import Report
 from service.datasets.rules import quoted
 from service.datasets.schemas import FileOptions
@@ -21,6 +21,8 @@ def read(path: Path, options: FileOptions, report: Report) -> Table:
             check_size(sheet.height, sheet.width)
             rows = sheet.to_python(empty_as_none=True)
     except CalamineError as error:
+        if "Cell limit" in str(error):
+            raise past_limit("cells in a sheet", 100_000_000, "Clear the cells far outside the table") from error
         raise InvalidData("The workbook is damaged or has a password. Save it again as xlsx or CSV.") from error
     report.sheet = sheet.name
     return records.of_lists(rows, (sheet.start or (0, 0))[0] + 1, options.header_row, report)
