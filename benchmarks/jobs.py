@@ -16,6 +16,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import sqlalchemy as sa
 
 from service.datasets import store
@@ -87,15 +88,21 @@ def search(url):
 
         def seconds(trials, max_steps):
             settings = {"h": 24, "max_steps": max_steps, "early_stopping": False}
-            return timed(lambda: train(server.api, dataset, **settings, search={"trials": trials, "space": space}))
+            settings |= {"dataset": dataset, "model": "load", "search": {"trials": trials, "space": space}}
+            job = ok(server.api.post("/v1/jobs", json=settings))
+            while job["status"] in ("queued", "running"):
+                time.sleep(0.5)  # rarely, since asking takes the cores that the workers have
+                job = ok(server.api.get(f"/v1/jobs/{job['id']}"))
+            assert job["status"] == "succeeded", job["error"]
+            return (pd.Timestamp(job["finished_at"]) - pd.Timestamp(job["created_at"])).total_seconds()
 
-        seconds(4, 50)
-        alone = seconds(16, 1000)
+        seconds(2, 20)
+        alone = seconds(12, 500)
         with Process(url, "worker", **options):
             wait_for_workers(url, 2)
-            seconds(16, 50)
-            together = seconds(16, 1000)
-    print(f"16 trials: one worker {alone:.1f} s, two workers {together:.1f} s, {alone / together:.2f}x")
+            seconds(8, 20)
+            together = seconds(12, 500)
+    print(f"12 trials: one worker {alone:.1f} s, two workers {together:.1f} s, {alone / together:.2f}x")
 
 
 def forecast(url):

@@ -26,7 +26,7 @@ from service.web.problems import invalid
 
 # What gives a parent's weights their meaning. Fine-tuning keeps these and the columns, and by default the loss.
 _FIXED_BY_PARENT = (
-    *("h", "season_lengths", "scale", "dtype"),
+    *("h", "season_lengths", "members", "scale", "dtype"),
     *("hidden_sizes", "activation", "output_activation", "hidden_bias", "output_bias"),
 )
 _DEFAULT_SPACE: dict[str, Range | list[Any]] = {

@@ -52,14 +52,16 @@ def weights(database: Database, cache: store.VersionCache, name: str, number: st
 def trace(database: Database, cache: store.VersionCache, name: str, number: str, request: TraceRequest) -> Any:
     """The gradient trace of the last row that has a target."""
     version, arguments = _sample(database, cache, name, number, request)
-    return version.model.trace(*arguments, bptt_steps=request.bptt_steps)
+    model: Any = version.model
+    return model.trace(*arguments, bptt_steps=request.bptt_steps)
 
 
 def memory_profile(
     database: Database, cache: store.VersionCache, name: str, number: str, request: ProfileRequest
 ) -> MemoryProfile:
     version, arguments = _sample(database, cache, name, number, request)
-    profile = version.model.memory_profile(*arguments, max_lag=request.max_lag)
+    model: Any = version.model
+    profile = model.memory_profile(*arguments, max_lag=request.max_lag)
     return MemoryProfile(model=version.name, version=version.number, profile=profile)
 
 

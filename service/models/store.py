@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated
 
 import sqlalchemy as sa
 from fastapi import Depends
@@ -116,13 +116,13 @@ def load(row: sa.Row) -> LoadedVersion:
 def forecaster(version: LoadedVersion) -> Forecaster:
     if version.model.kind != "forecast":
         raise InvalidData(f"{version} maps one sequence to another, and does not forecast. Call predict instead.")
-    return cast("Forecaster", version.model)
+    return version.model
 
 
 def sequence_model(version: LoadedVersion) -> SequenceModel:
     if version.model.kind != "sequence":
         raise InvalidData(f"{version} is a forecaster. Call forecast instead.")
-    return cast("SequenceModel", version.model)
+    return version.model
 
 
 class VersionCache:
