@@ -133,7 +133,8 @@ class Grid:
             week, day = np.divmod((moments - phase) // DAY + 3, 7)
             return week * len(self.weekdays) + np.searchsorted(self.weekdays, day, "right") - 1
         if self.halves:
-            return sum(Grid("M").floor(moments, month_phase(0, anchor, phase)) for anchor in self.halves) + np.int64(1)
+            first, second = (Grid("M").floor(moments, month_phase(0, anchor, phase)) for anchor in self.halves)
+            return first + second + 1
         if not self.months:
             return (moments - phase) // self.width
         steps = (month_of(moments) - month_parts(phase)[0]) // self.months

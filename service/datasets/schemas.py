@@ -70,7 +70,13 @@ _EXAMPLE: dict[str, Any] = {
 }
 
 
+def _example(example: dict[str, Any]) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [example]})
+
+
 class DatasetSummary(BaseModel):
+    model_config = _example({key: value for key, value in _EXAMPLE.items() if key not in ("categories", "report")})
+
     name: str
     revision: int = Field(description="1 after the upload, and one more with each append that changes something.")
     freq: str | None = Field(description="Null for rows without times.")
@@ -85,7 +91,7 @@ class DatasetSummary(BaseModel):
 
 
 class Dataset(DatasetSummary):
-    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
+    model_config = _example(_EXAMPLE)
 
     categories: dict[str, list[str]] = Field(description="The labels of each column of text.")
     report: Report
@@ -96,6 +102,8 @@ class Uploaded(Dataset):
 
 
 class Appended(Uploaded):
+    model_config = _example(_EXAMPLE | {"revision": 2, "added": 2, "replaced": 0, "duplicates": 0})
+
     added: int = Field(description="Rows that brought something new.")
     replaced: int = Field(description="Rows that changed a stored value.")
     duplicates: int = Field(description="Rows that were stored already.")
@@ -106,6 +114,8 @@ class SeriesQuery(Paging):
 
 
 class SeriesSummary(BaseModel):
+    model_config = _example({"unique_id": "meter-7", "start": _EXAMPLE["start"], "end": _EXAMPLE["end"], "length": 3})
+
     unique_id: str
     start: Ds
     end: Ds

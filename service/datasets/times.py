@@ -142,8 +142,8 @@ def read_number(text: str, numbering: Numbering) -> Time:
     if numbering == "serial":
         return round((number - SERIAL_1970) * 86_400) * SECOND, None
     if numbering == "year.month":
-        whole, _, month = text.replace(",", ".").partition(".")
-        return _midnight(date(int(whole), 10 if month == "1" else int(month), 1)), None
+        whole, _, fraction = text.replace(",", ".").partition(".")
+        return _midnight(date(int(whole), 10 if fraction == "1" else int(fraction), 1)), None
     if numbering == "year.quarter":
         return _midnight(date(int(number), int(number % 1 * 30) - 2, 1)), None
     if numbering == "decimal year":
@@ -230,7 +230,7 @@ def _around_month(numbers: list[str], order: Order | None) -> tuple[int, int]:
 
 def _all_numbers(numbers: list[str], order: Order | None) -> tuple[int, int, int]:
     if numbers and len(numbers[0]) == 4 and len(numbers) <= 3:
-        year, month, day = map(int, (*numbers, 1, 1)[:3])
+        year, month, day = map(int, (*numbers, "1", "1")[:3])
         return year, month, day
     if len(numbers) == 2 and len(numbers[1]) == 4:
         return int(numbers[1]), int(numbers[0]), 1

@@ -43,8 +43,10 @@ def prepare(
 
     def stored(unique_id: str, step: int) -> Floats | None:
         held = block(unique_id, step // BLOCK_STEPS)
-        rows = held.values[step - held.first_step :][:1] if held and step >= held.first_step else []
-        return rows[0] if len(rows) and not np.isnan(rows[0]).all() else None
+        if held is None or not held.first_step <= step < held.end:
+            return None
+        row = held.values[step - held.first_step]
+        return None if np.isnan(row).all() else row
 
     report = Report()
     default_id = next(iter(known), SINGLE_ID) if len(known) < 2 else None

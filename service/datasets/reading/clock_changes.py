@@ -71,7 +71,7 @@ def resolve(
     order = np.lexsort((first[twice], found.series[twice]))
     rows = twice[order]
     cuts = np.flatnonzero((np.diff(found.series[rows]) != 0) | (np.diff(first[rows]) > 6 * HOUR)) + 1
-    second = []
+    second: list[int] = []
     for places in map(np.sort, np.split(order, cuts)):
         night, series = twice[places], int(found.series[twice[places[0]]])
         around = (night[0] - 1, night[-1] + 1)

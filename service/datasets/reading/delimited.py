@@ -103,7 +103,7 @@ def _open_quote(line: int) -> InvalidData:
     return InvalidData(f"Line {line}: a quote is never closed, or a cell is far too long. Fix the line.", line=line)
 
 
-def _separator(lines: Sequence[str]) -> str:
+def _separator(lines: list[str]) -> str:
     """Choose the separator that frees the most numbers and times, in rows of one length."""
     if lines and (declared := re.fullmatch(r'"?sep=([ -!#-~\t])"?[,;\s]*', lines[0], re.IGNORECASE)):
         return declared[1]
@@ -116,22 +116,24 @@ def _separator(lines: Sequence[str]) -> str:
         named = [line for line, own in zip(filter(str.strip, lines), alone, strict=False) if own == "text"]
         if named and not any(best in line for line in named) and not any(own == "time" for own in alone):
             return _NONE
-    typed, split = scores.get(best, (0, 0))
+    _, typed, split = scores.get(best, (False, 0, 0))
     if typed or split > 0.9:
         return best
-    return " " if _score([line.strip() for line in lines], " ")[0] else _NONE
+    return " " if _score([line.strip() for line in lines], " ")[1] else _NONE
 
 
-def _score(lines: Sequence[str], separator: str) -> tuple[float, float]:
+def _score(lines: Sequence[str], separator: str) -> tuple[bool, float, float]:
     try:
         rows = [row for row in _split(lines, separator)[0] if row]
     except InvalidData:
-        return 0, 0
+        return False, 0, 0
     typical = header.body(rows)
     if not typical or len(typical[0]) < 2:
-        return 0, 0
+        return False, 0, 0
     typed = sum(kind(cell) != "text" and bool(cell.strip()) for row in typical for cell in row[:40]) / len(typical)
-    return round(typed, 1), sum(len(row) == len(typical[0]) for row in rows) / len(rows)
+    # The header has as many fields as the rows, which a comma within their dates or numbers does not give.
+    named = any(len(row) == len(typical[0]) and {kind(cell) for cell in row[:2]} == {"text"} for row in rows[:20])
+    return named and typed > 0, round(typed, 1), sum(len(row) == len(typical[0]) for row in rows) / len(rows)
 
 
 def _parse(file: Any, separator: str, names: list[str], width: int, first_line: int) -> Table:

@@ -33,7 +33,7 @@ class Observations:
     def __len__(self) -> int:
         return len(self.series)
 
-    def keep(self, rows: Integers | Mask) -> None:
+    def keep(self, rows: Integers | Codes | Mask) -> None:
         """Pick or reorder rows, one array at a time to spare memory."""
         self.series = self.series[rows]
         self.lines = self.lines[rows]
@@ -191,7 +191,7 @@ def _id_columns(
         if not set(given) <= set(free):
             raise InvalidData("id_col: a column cannot also be in time_col or skip_col.")
         return given
-    chosen = ids.choose(table, kinds, free, times and times.wall)
+    chosen = ids.choose(table, kinds, free, times.wall if times else None)
     names = [table.names[i] for i in chosen]
     if names and names != ["unique_id"]:
         report.note("id_columns", f"Series are told apart by {listed(names)}. id_col picks other columns.")

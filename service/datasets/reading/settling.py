@@ -9,7 +9,7 @@ from service.datasets import zones
 from service.datasets.grid import Grid
 from service.datasets.reading import clock_changes, frequency
 from service.datasets.reading.observations import Observations
-from service.datasets.reading.table import pieces
+from service.datasets.reading.table import Codes, pieces
 from service.datasets.reading.time_cells import Times
 from service.datasets.report import Report
 from service.datasets.schemas import UploadOptions
@@ -125,12 +125,12 @@ def _on_both_clocks(times: Times, zone: str | None) -> tuple[Integers, Integers]
     return wall, instants
 
 
-def _gaps(series: Integers, moments: Integers) -> Integers:
+def _gaps(series: Codes, moments: Integers) -> Integers:
     """The distances between neighbouring times of a series or, where each has one, of all series."""
-    gaps = np.diff(moments)[np.diff(series) == 0]
+    gaps: Integers = np.diff(moments)[np.diff(series) == 0]
     if np.any(gaps < 0):
         gaps = np.diff(moments[np.lexsort((moments, series))])[np.diff(series) == 0]
-    return gaps[gaps > 0] if gaps.any() else np.diff(np.unique(moments))
+    return gaps[gaps > 0] if gaps.any() else np.ediff1d(np.unique(moments))
 
 
 def _rate(gaps: list[Integers], wall: Integers) -> tuple[str | None, bool]:

@@ -131,7 +131,7 @@ def texts(column: Cells) -> list[str]:
     return [tidy(cell or "") for cell in column.cast(pa.string()).to_pylist()]
 
 
-def take(column: Cells, rows: Integers) -> Cells:
+def take(column: Cells, rows: NDArray[Any]) -> Cells:
     """Take rows given in rising order. Chunk by chunk, since pyarrow would first join them all."""
     if column.num_chunks < 2:
         return column.take(rows)

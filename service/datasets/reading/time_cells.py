@@ -50,7 +50,8 @@ class Times:
     def moments(self, timing: Timing) -> tuple[Integers, Integers, Integers, Integers]:
         """Return each row's first moment, the rows with a second and those moments, and the rows with none."""
         if timing.grid.timezone is None:
-            return self.wall, *np.zeros((3, 0), np.int64)
+            none = np.zeros(0, np.int64)
+            return self.wall, none, none, none
         first, twice, second, never = np.empty_like(self.wall), [], [], []
         for piece in pieces(len(first)):
             part = self.take(piece)

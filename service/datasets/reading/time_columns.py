@@ -20,7 +20,7 @@ from service.datasets.times import Numbering, TimeSpelling
 from service.datasets.zones import DAY
 from service.errors import InvalidData
 
-_NUMBERINGS: dict[str, Numbering] = {f"epoch_{unit}": unit for unit in ("s", "ms", "us", "ns")} | {"excel": "serial"}  # type: ignore[assignment]
+_NUMBERINGS: dict[str, Numbering] = {f"epoch_{unit}": unit for unit in ("s", "ms", "us", "ns")} | {"excel": "serial"}
 _CANDIDATES = 8
 UNREADABLE = "is not a time. Fix it, or set time_format, dayfirst or time_col"
 

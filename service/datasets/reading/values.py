@@ -40,7 +40,8 @@ def holds_numbers(column: Cells, na_values: Sequence[str]) -> bool:
     codes, cells = encoded(column)
     counts = np.bincount(codes, minlength=len(cells))
     picked = np.argsort(-counts, kind="stable")[:300]
-    numbers, others = [], []
+    numbers: list[tuple[str, int]] = []
+    others: list[tuple[str, int]] = []
     for cell, count in zip(texts(cells.take(picked)), counts[picked].tolist(), strict=True):
         if count and cell not in na_values and (own := kind(cell)) != "missing":
             (numbers if own == "number" else others).append((cell, count))
