@@ -92,6 +92,7 @@ def to_columns(data: pd.DataFrame | pd.Series) -> dict[str, list[Any]]:
     import pandas as pd
 
     columns = {}
+    values: list[Any]
     for name, column in _flat(data).items():
         if name in IDS:
             values = [None if value != value else value for value in column.astype("str").tolist()]

@@ -46,7 +46,8 @@ class Note(Reply):
     unique_ids: list[str] = []
 
     def __str__(self) -> str:
-        places = {"count": [self.count] if self.count else [], "lines": self.lines, "series": self.unique_ids}
+        count = [self.count] if self.count else []
+        places: dict[str, list[Any]] = {"count": count, "lines": self.lines, "series": self.unique_ids}
         shown = [
             f"{name}: {', '.join(map(str, some[:3]))}{'...' * (len(some) > 3)}" for name, some in places.items() if some
         ]

@@ -5,7 +5,7 @@ import signal
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -38,7 +38,7 @@ def forecast(
     as_json: AsJson = False,
 ) -> None:
     """Forecast every series of a file. Needs no server."""
-    settings = training.given() | {"dataset": _DATA, "model": _DATA, "h": h}
+    settings: dict[str, Any] = training.given() | {"dataset": _DATA, "model": _DATA, "h": h}
     if output:
         _check_output(output, file)
     if any(not 0 < percent < 100 for percent in level or ()):

@@ -148,9 +148,9 @@ def test_any_id_reaches_its_own_session(elman, model, odd):
     sessions.open(name, model=model, unique_id=name, history=meters(1, 30).drop(columns="unique_id"))
     sessions.observe(name, {"ds": "2026-01-02T06:00", "y": 1})
 
-    assert [(one.session, one.logged) for one in sessions.list(search=name)] == [(name, 1)]
+    assert [(one.session, one.cutoff.hour) for one in sessions.list(search=name)] == [(name, 6)]
     assert sessions.forecast(name).session == next(sessions.events(name)).session == name
-    assert sessions.reset(name).logged == 0
+    assert sessions.reset(name).cutoff.hour == 5
     assert elman.datasets.erase_series(name).sessions == [name]
 
 
