@@ -108,7 +108,8 @@ def propagate(
 ) -> tuple[float, Network]:
     """Return the mean loss and its gradient. `given` is the targets of `groups`, or with none dJ/dh of the top layer.
 
-    `deltas`, shaped as tape.states[1:], gets dJ/da. `profile`, k + 1 zeros, gets the summed size of each lag's errors.
+    `deltas`, shaped as tape.states[1:], gets dJ/da, and the gradient is then left unfinished.
+    `profile`, k + 1 zeros, gets the summed size of each lag's errors.
     """
     plan, (length, batch, _) = tape.plan, tape.x.shape
     if net.architecture is not plan.architecture and net.architecture != plan.architecture:
@@ -124,9 +125,8 @@ def propagate(
     layout.pack(plan.layers, net.params, packed, True)
     knobs = sums[:0] if knobs is None else knobs  # empty arrays of the same type, so that nothing is compiled twice
     deltas = handed[:0] if deltas is None else deltas
-    loss, count = backward_kernels.backward(
-        plan.layers, groups, knobs, packed, tape.x, given, 0, tape.states, k, sums[0], work, handed, deltas, profile
-    )
+    data, memory = (tape.x, given, 0, tape.states), (sums[0], work, handed, deltas, profile)
+    loss, count = backward_kernels.backward(plan.layers, groups, knobs, packed, *data, k, *memory, 0, length)
     layout.collect(plan.layers, sums, 1 / max(count, 1.0), gradient)
     return loss / max(count, 1.0), net.with_params(gradient)
 

@@ -23,7 +23,7 @@ def update(
     """Make update number `step`, from 1, to `params` and `moments` in place. Return the gradient's length.
 
     A gradient that is not finite changes nothing. Momentum is v = momentum * v + gradient, and AdamW
-    is Algorithm 2 of Loshchilov and Hutter, "Decoupled Weight Decay Regularization", both as in PyTorch.
+    is Adam with the weight decay applied to the weights directly, both as in PyTorch.
     """
     if not params.shape == gradient.shape == moments.shape[1:]:
         raise ValueError(f"The weights have shape {params.shape}, and their gradient {gradient.shape}.")

@@ -1,6 +1,6 @@
 """The whole network: outputs, losses and gradients."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from elman_engine.threads import MAX_THREADS, share, threads_for
 
 SHARD_STREAMS = 32  # a batch is split into shards of about this many streams, which threads take in turn
 SHARED_WORK = 7_000_000  # weights times rows, below which waking a thread costs more than it saves
+OVERLAPPED_WORK = 17_000_000  # the same for a single series, of which less can be shared
 ROW_WORK = 2000  # what a row costs beside its products, counted in weights
 
 
@@ -132,13 +133,16 @@ def differentiate(
     """`gradients` for checked arrays. Gives each series' state after `ends` steps, and a loss of NaN on overflow."""
     plan, (length, batch, _) = criterion.plan, x.shape
     k, layers = lags(bptt_steps, length), plan.layers
-    shards = _shards(batch, length * (plan.sums_size + ROW_WORK) * (1 + max(k, 0) // 3))
+    work_per_stream = length * (plan.sums_size + ROW_WORK) * (1 + max(k, 0) // 3)
+    shards = _shards(batch, work_per_stream)
+    overlapped = batch == 1 and length * plan.sums_size >= OVERLAPPED_WORK
     streams, threads = -(-batch // shards), threads_for(shards)
     own = (length + 1, streams, plan.stride), plan.work_shape(streams), (max(k, 0), streams, plan.stride)
-    packed, sums, *memory = plan.borrow((plan.packed_size,), (shards, plan.sums_size), *own * threads)
+    shared = (plan.packed_size,), (shards + overlapped, plan.sums_size), (length * overlapped, 1, plan.stride)
+    packed, sums, deltas, *memory = plan.borrow(*shared, *own * threads)
     final = None if ends is None else np.empty((batch, len(plan.columns)), plan.dtype)
 
-    def run(shard: int, thread: int) -> tuple[float, float]:
+    def run(shard: int, thread: int) -> Any:
         first, last = batch * shard // shards, batch * (shard + 1) // shards
         h, work, handed = memory[3 * thread : 3 * thread + 3]
         if last - first < streams:
@@ -149,8 +153,17 @@ def differentiate(
         recurrence.forward(layers, packed, x, first, h, work)
         if final is not None:
             final[first:last] = h[ends[first:last], np.arange(last - first)][:, plan.columns]
-        loss, lagged = (criterion.groups, criterion.knobs), (handed, h[:0], NO_PROFILE)
-        return backward.backward(layers, *loss, packed, x, y, first, h, k, sums[shard], work, *lagged)
+        arguments = layers, criterion.groups, criterion.knobs, packed, x, y, first, h, k, sums[shard], work, handed
+        if not overlapped:
+            return backward.backward(*arguments, deltas, NO_PROFILE, 0, length)
+        # One series cannot be split, but its later steps' weight gradients can be summed while the error travels on.
+        cut = length // 4
+        later = backward.backward(*arguments, deltas, NO_PROFILE, cut, length)
+        tasks = [
+            partial(backward.backward, *arguments, deltas[:0], NO_PROFILE, 0, cut),
+            partial(backward.from_deltas, layers, x, h, deltas, cut, sums[1]),
+        ]
+        return map(sum, zip(later, share(lambda task, _: tasks[task](), 2, threads_for(2))[0], strict=True))
 
     layout.pack(layers, net.params, packed, True)
     summed, count = run(0, 0) if shards == 1 else map(sum, zip(*share(run, shards, threads), strict=True))

@@ -93,6 +93,15 @@ def _accumulate(layer: Any, sums: Any, below: Matrix, before: Matrix, d: Matrix,
     multiply(db, db, ones(d), d, 1, rows, width)
 
 
+@helper
+def _accumulate_hidden(layers: Any, sums: Any, x: Matrix, before: Matrix, d: Matrix, steps: int, streams: int) -> None:
+    below = x
+    for index in range(len(layers) - 1):
+        column = layers[index].column
+        _accumulate(layers[index], sums, below, at(before, 0, column), at(d, 0, column), steps * streams)
+        below = at(before, streams, column)
+
+
 @entry
 def backward(
     layers: Any,
@@ -107,8 +116,10 @@ def backward(
     sums: Any,
     work: Any,
     handed: Any,  # (k, streams, stride): by lag, the errors that leave a block for the one before it
-    deltas: Any,  # if not empty, gets d for every step
+    deltas: Any,  # if not empty, gets d for every step in place of the hidden layers' gradient
     profile: Any,  # if not empty, gets the summed length of d[t, j] for each lag j
+    earliest: int,  # the steps to do; earlier ones can follow in another call with the same arrays
+    stop: int,
 ) -> Any:
     """Write the gradient of the summed loss to `sums`. Return that sum and the count of its terms."""
     length, streams, stride = len(x), states.shape[1], states.shape[2]
@@ -116,12 +127,13 @@ def backward(
     used, room, block = head.column, head.width + lanes(work), max(BLOCK_ROWS // streams, 1)
     d, now, later = matrix(work, 0, stride, 1), matrix(work, area, stride, 1), matrix(work, 2 * area, stride, 1)
     z, dz, spare = matrix(work, 3 * area, room, 1), matrix(work, 4 * area, room, 1), matrix(work, 5 * area, room, 1)
-    copy(matrix(sums, 0, 0, 1), zeros(d), 1, len(sums))
-    copy(whole(handed), zeros(d), len(handed) * streams, used)
-    copy(d, zeros(d), streams, used)
+    if stop == length:
+        copy(matrix(sums, 0, 0, 1), zeros(d), 1, len(sums))
+        copy(whole(handed), zeros(d), len(handed) * streams, used)
+        copy(d, zeros(d), streams, used)
     loss = count = 0.0
-    for end in range(length, 0, -block):
-        start = max(end - block, 0)
+    for end in range(stop, earliest, -block):
+        start = max(end - block, earliest)
         steps, rows = end - start, (end - start) * streams
         before = matrix(states, start * streams * stride, stride, 1)
         h = at(before, streams, 0)
@@ -155,11 +167,21 @@ def backward(
             copy(
                 at(whole(handed), (length - start - 1) * streams, 0), later if length - start > 1 else d, streams, used
             )
-        below = block_of(x, start, steps, first, streams, matrix(work, 7 * area, 1, 1))
-        for index in range(len(layers) - 1):
-            column = layers[index].column
-            _accumulate(layers[index], sums, below, at(before, 0, column), at(d, 0, column), rows)
-            below = at(h, 0, column)
         if len(deltas):
             copy(matrix(deltas, start * streams * stride, stride, 1), d, rows, used)
+        else:
+            inputs = block_of(x, start, steps, first, streams, matrix(work, 7 * area, 1, 1))
+            _accumulate_hidden(layers, sums, inputs, before, d, steps, streams)
     return loss, count
+
+
+@entry
+def from_deltas(layers: Any, x: Any, states: Any, deltas: Any, earliest: int, sums: Any) -> None:
+    """Write to `sums` the part of the gradient that `backward` left out when it wrote `deltas`, from `earliest` on."""
+    length, streams, size = x.shape
+    stride, block = states.shape[2], max(BLOCK_ROWS // streams, 1)
+    copy(matrix(sums, 0, 0, 1), zeros(sums), 1, len(sums))
+    for start in range(earliest, length, block):
+        row = start * streams
+        before, d = matrix(states, row * stride, stride, 1), matrix(deltas, row * stride, stride, 1)
+        _accumulate_hidden(layers, sums, matrix(x, row * size, size, 1), before, d, min(block, length - start), streams)

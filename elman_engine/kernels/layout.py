@@ -61,8 +61,8 @@ def pack(layers: Any, params: Any, packed: Any, with_transposes: bool) -> None:
     for index in range(len(layers)):
         layer = layers[index]
         units, source, panels = layer.units, matrix(params, layer.flat, layer.units, 1), weights_of(layer, packed)
-        for j in range(0, units, lanes(packed)):
-            for i in range(layer.inputs + layer.context + 1):
+        for i in range(layer.inputs + layer.context + 1):
+            for j in range(0, units, lanes(packed)):
                 store(panels, i, j, load_within(source, i, j, units, 0.0))
         for recurrent in range(0 if index else 1, 2 if with_transposes else 0):  # no error goes back to x
             flipped = transposed(at(source, recurrent * layer.inputs, 0))
@@ -86,6 +86,6 @@ def collect(layers: Any, sums: Any, factor: float, gradient: Any) -> bool:
                 for shard in range(shards if i < depth - 1 or layer.has_bias else 0):
                     part = matrix(sums, shard * sums.shape[1] + layer.padded, lanes(sums), depth)
                     value = value + load_within(part, i, j, units, 0.0)
-                check = check + value * 0.0
+                check = check + (value - value)
                 store_within(out, i, j, units, value * factor)
     return total(check) == 0

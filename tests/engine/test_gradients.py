@@ -155,9 +155,20 @@ def test_activations_are_right_to_a_few_last_bits(activation, dtype):
     assert abs(h).max() == 1
 
 
-def test_the_result_does_not_depend_on_the_number_of_threads():
-    net = ee.init(4, [48], 3)
-    x, y, _ = problem(net, np.random.default_rng(0), 50, 101)
+@pytest.mark.parametrize("k", [None, 5])
+def test_one_long_series_gives_the_same_gradient_as_a_batch_of_two_copies(k):
+    net = ee.init(4, [200, 50], 3)
+    x, y, _ = problem(net, np.random.default_rng(0), 500, 1)
+    (loss, gradient), twice = ee.gradients(net, x, y, "mse", k), (x.repeat(2, axis=1), y.repeat(2, axis=1))
+    expected_loss, expected = ee.gradients(net, *twice, "mse", k)
+    assert loss == pytest.approx(expected_loss)
+    assert_close(gradient.params, expected.params, 1e-5)
+
+
+@pytest.mark.parametrize(("units", "steps", "batch"), [(48, 50, 101), (256, 300, 1)])
+def test_the_result_does_not_depend_on_the_number_of_threads(units, steps, batch):
+    net = ee.init(4, [units], 3)
+    x, y, _ = problem(net, np.random.default_rng(0), steps, batch)
     results = []
     for threads in (1, 3, None):
         ee.set_threads(threads)
