@@ -41,7 +41,9 @@ function arrange(trace) {
     if (node.row !== undefined) return;
     node.row = Math.max(row, freeRows[node.column] ?? 0);
     freeRows[node.column] = node.row + 1;
-    node.children.toSorted((a, b) => reach(b) - reach(a)).forEach((child) => place(child, node.row));
+    node.children
+      .toSorted((a, b) => reach(b) - reach(a) || (b.name === "h") - (a.name === "h"))
+      .forEach((child) => place(child, node.row));
   };
   deepen(root, 0);
   place(root, 0);

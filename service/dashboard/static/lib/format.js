@@ -42,7 +42,6 @@ export const count = (n, one, many = `${one}s`) => `${whole.format(n)} ${n === 1
 /** A `ds` as the data has it, never moved to the browser's zone. */
 export const time = (ds) =>
   String(ds ?? NOTHING)
-    .replace(/T00:00:00$/, "")
     .replace(/T(\d\d:\d\d)(:00(?!\.))?/, " $1")
     .replace(/(?<=:\d\d)(?=[+-])/, " ");
 
