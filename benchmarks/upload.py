@@ -10,7 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -57,11 +57,11 @@ def write(path: Path, shape: str, rows: int) -> None:
 
 @contextmanager
 def watching(probe: Callable[[], float]) -> Iterator[list[float]]:
-    """Collect what `probe` returns, fifty times a second."""
+    """Collect what `probe` returns, twenty times a second."""
     seen, done = [probe()], threading.Event()
 
     def watch() -> None:
-        while not done.wait(0.02):
+        while not done.wait(0.05):
             seen.append(probe())
 
     thread = threading.Thread(target=watch)
@@ -74,12 +74,8 @@ def watching(probe: Callable[[], float]) -> Iterator[list[float]]:
 
 
 def memory(server: Server) -> float:
-    """The resident memory of the API and of all that it has started."""
-    api, total = psutil.Process(server.process.pid), 0
-    for process in (api, *api.children()):
-        with suppress(psutil.NoSuchProcess):
-            total += process.memory_info().rss
-    return total
+    """The API's resident memory. Files of these sizes are read in that process."""
+    return psutil.Process(server.process.pid).memory_info().rss
 
 
 def live_session(server: Server) -> Callable[[], float]:

@@ -1,8 +1,10 @@
 """A series in memory, and the compressed chunks that it is stored as."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,6 +79,20 @@ def encode(series: Series) -> Iterator[Chunk]:
     for part in series.blocks():
         data = _codec().compress(np.asarray(part.values, "<f8").T.tobytes(), asbytes=True)
         yield Chunk(part.unique_id, part.first_step // BLOCK_STEPS, part.phase, part.first_step, len(part.values), data)
+
+
+def encode_all(series: Iterable[Series]) -> list[Chunk]:
+    """Compress on two threads, a few hundred blocks at a time."""
+    blocks, encoded = (part for one in series for part in one.blocks()), []
+    with ThreadPoolExecutor(1) as helper:
+        while batch := list(islice(blocks, 256)):
+            second = helper.submit(_encoded, batch[128:])
+            encoded += _encoded(batch[:128]) + second.result()
+    return encoded
+
+
+def _encoded(blocks: Sequence[Series]) -> list[Chunk]:
+    return [chunk for block in blocks for chunk in encode(block)]
 
 
 def decode(data: bytes, length: int, columns: int) -> Floats:

@@ -32,8 +32,9 @@ from service.db.tables.datasets import chunks, datasets, revisions
 from service.errors import NotFound, Overloaded, ServiceError
 from service.web.schemas import Page, Paging
 
-# A file up to this size is read faster than a process starts.
-_IN_PROCESS_BYTES = 2 * 2**20
+_SMALL_BYTES = 2 * 2**20
+# A larger file could take enough memory to end the service, so it gets a process of its own.
+_IN_PROCESS_BYTES = 512 * 2**20
 _APPEND_TRIES = 10
 _OPTIONS = re.compile(rf"\b({'|'.join(UploadOptions.model_fields.keys() - {'name'})}|on_conflict)\b")
 
@@ -78,7 +79,7 @@ def _append(database: Database, name: str, path: Path, container: Container, opt
         base = store.latest(db, name)
     with _naming_options():
         # Another process needs connections of its own.
-        source = database if _is_small(path, container) else database.url.render_as_string(hide_password=False)
+        source = database if _stays_here(path, container) else database.url.render_as_string(hide_password=False)
         prepared = _read(prepare, path, container, options, source, base)
     tally = {count: prepared.tally.get(count, 0) for count in ("added", "replaced", "duplicates")}
     if options.dry_run:
@@ -91,19 +92,30 @@ def _append(database: Database, name: str, path: Path, container: Container, opt
     return Appended(**_described(database, base.id) | {"report": prepared.report}, **tally)
 
 
-def _is_small(path: Path, container: Container) -> bool:
-    from service.datasets.reading import parquet
+def _stays_here(path: Path, container: Container) -> bool:
+    """Whether a file is read in this process. pyarrow and NumPy leave the GIL free, but JSON's parser does not."""
+    from service.datasets.reading import files, parquet
 
-    small = path.stat().st_size <= _IN_PROCESS_BYTES
-    return small and (container == "text" or (container == "parquet" and parquet.is_small(path)))
+    size = path.stat().st_size
+    if container == "text":
+        return size <= _SMALL_BYTES or (size <= _IN_PROCESS_BYTES and not files.is_json(path))
+    return container == "parquet" and size <= _SMALL_BYTES and parquet.is_small(path)
 
 
 def _read(reader: Callable[..., Prepared], path: Path, container: Container, *args: Any) -> Prepared:
-    if _is_small(path, container):
+    import pyarrow
+
+    if not _stays_here(path, container):
+        memory = limits.MAX_WORKBOOK_READER_BYTES if container == "workbook" else limits.MAX_READER_BYTES
+        with _reader:
+            return isolated(reader, path, container, *args, memory_bytes=memory)
+    if path.stat().st_size <= _SMALL_BYTES:
         return reader(path, container, *args)
-    memory = limits.MAX_WORKBOOK_READER_BYTES if container == "workbook" else limits.MAX_READER_BYTES
     with _reader:
-        return isolated(reader, path, container, *args, memory_bytes=memory)
+        try:
+            return reader(path, container, *args)
+        finally:
+            pyarrow.default_memory_pool().release_unused()
 
 
 @contextmanager

@@ -139,7 +139,10 @@ def test_appends_at_once_all_land(api):
 def test_a_large_file_is_uploaded_and_appended(sqlite_api):
     table = meters(4, 40_000)
     name = upload(sqlite_api, table.iloc[:80_000])
-    assert ok(append(sqlite_api, name, table.iloc[79_000:].to_csv(index=False)))["added"] == 80_000
+    assert (
+        ok(append(sqlite_api, name, table.iloc[79_000:].to_json(orient="records", date_format="iso")))["added"]
+        == 80_000
+    )
     assert rows(sqlite_api, name)["y"] == list(table["y"])
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -39,11 +40,11 @@ def read(path: Path, options: FileOptions, report: Report) -> Table:
     found = header.find(rows, lines, options.header_row, report)
     first_line = lines[found.start]
     width = len(next(iter(header.body(rows[found.start :])), found.names))
-    n_lines = _count_lines(path) - first_line + 1
+    all_lines, has_quotes = _scan(path)
+    n_lines = all_lines - first_line + 1
     check_size(n_lines, max(width, len(found.names)))
-    with pa.OSFile(str(path)) as file:
-        file.seek(sum(len(line.encode()) for line in head[: first_line - 1]))
-        table = _parse(file, separator, found.names, width, first_line)
+    start = sum(len(line.encode()) for line in head[: first_line - 1])
+    table = _table(*_parse(path, start, separator, width, has_quotes), separator, found.names, first_line)
     if len(table) < n_lines:
         _count_inner_lines(table, separator)
     table.has_blank_lines = any(not row for row in rows[found.start : -1])
@@ -59,13 +60,15 @@ def _remove_padding(path: Path, separator: str) -> None:
         path.write_bytes(re.sub(padding, rb"\1", path.read_bytes()))
 
 
-def _count_lines(path: Path) -> int:
-    feeds, returns, last = 0, 0, b""
+def _scan(path: Path) -> tuple[int, bool]:
+    """Count the lines, and look for quotes."""
+    feeds, returns, has_quotes, last = 0, 0, False, b""
     with path.open("rb") as file:
         while piece := file.read(2**18):
-            codes, last = np.frombuffer(piece, np.uint8), piece[-1:]
-            feeds, returns = feeds + int(np.count_nonzero(codes == 10)), returns + int(np.count_nonzero(codes == 13))
-    return max(feeds, returns) + (last not in b"\r\n")
+            codes, last, has_quotes = np.frombuffer(piece, np.uint8), piece[-1:], has_quotes or b'"' in piece
+            feeds += int(np.count_nonzero(codes == 10))
+            returns += int(np.count_nonzero(codes == 13)) if b"\r" in piece else 0
+    return max(feeds, returns) + (last not in b"\r\n"), has_quotes
 
 
 def _given(separator: str | None) -> str | None:
@@ -136,26 +139,34 @@ def _score(lines: Sequence[str], separator: str) -> tuple[bool, float, float]:
     return named and typed > 0, round(typed, 1), sum(len(row) == len(typical[0]) for row in rows) / len(rows)
 
 
-def _parse(file: Any, separator: str, names: list[str], width: int, first_line: int) -> Table:
+def _parse(path: Path, start: int, separator: str, width: int, has_quotes: bool) -> tuple[Any, dict[int, str]]:
+    """Return the rows of `width` fields, and the text of the others by their place."""
     ragged: dict[int, str] = {}
+    keys = [str(i) for i in range(width)]
 
     def set_aside(row: Any) -> str:
         ragged[row.number - 1] = row.text
         return "skip"
 
-    keys = [str(i) for i in range(width)]
-    try:
-        # On one thread, rows keep their numbers and the other cores stay free.
-        parsed = pyarrow.csv.read_csv(
-            file,
-            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=_BLOCK_BYTES),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
-        )
-    except pa.ArrowInvalid as error:
-        raise InvalidData("A quote is never closed, or a line is far too long. Check the file.") from error
+    # Only on one thread does pyarrow know a row's number, so a file with ragged rows is read a second time.
+    for handler in (None, set_aside) if path.stat().st_size > _BLOCK_BYTES else (set_aside,):
+        with suppress(pa.ArrowInvalid), pa.OSFile(str(path)) as file:
+            file.seek(start)
+            reading = pyarrow.csv.ReadOptions(column_names=keys, use_threads=not handler, block_size=_BLOCK_BYTES)
+            parsing = pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=False,
+                invalid_row_handler=handler,
+            )
+            # The text is known to be UTF-8.
+            as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False)
+            return pyarrow.csv.read_csv(file, reading, parsing, as_text), ragged
+    raise InvalidData("A quote is never closed, or a line is far too long. Check the file.")
+
+
+def _table(parsed: Any, ragged: dict[int, str], separator: str, names: list[str], first_line: int) -> Table:
+    width = parsed.num_columns
     blank = [pa.chunked_array([pa.repeat("", len(parsed))])] * (len(names) - width) if len(names) > width else []
     columns = parsed.columns + blank
     table = Table(names, columns[: len(names)], np.arange(first_line, first_line + len(parsed), dtype=np.int32))

@@ -36,11 +36,16 @@ def read(path: Path, container: Container, options: FileOptions, report: Report)
         start = file.read(4096)
     if _MARKUP.match(start):
         raise InvalidData("The file is HTML or XML, not a table. Send CSV, xlsx, Parquet or JSON.")
-    if not _JSON.match(start):
+    if not is_json(path):
         return delimited.read(path, options, report)
     if path.stat().st_size > limits.MAX_DOCUMENT_BYTES:
         raise too_large(limits.MAX_DOCUMENT_BYTES)
     return records.read_json(path.read_bytes(), options.header_row, report)
+
+
+def is_json(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_JSON.match(file.read(4096).removeprefix(codecs.BOM_UTF8)))
 
 
 def _as_utf8(path: Path, encoding: str | None, report: Report) -> Path:

@@ -130,7 +130,9 @@ def _gaps(series: Codes, moments: Integers) -> Integers:
     gaps: Integers = np.diff(moments)[np.diff(series) == 0]
     if np.any(gaps < 0):
         gaps = np.diff(moments[np.lexsort((moments, series))])[np.diff(series) == 0]
-    return gaps[gaps > 0] if gaps.any() else np.ediff1d(np.unique(moments))
+    if not gaps.any():
+        gaps = np.diff(np.unique(moments))
+    return gaps[gaps > 0]
 
 
 def _rate(gaps: list[Integers], wall: Integers) -> tuple[str | None, bool]:

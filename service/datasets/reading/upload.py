@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from elman_engine.streaming import Column
-from service.datasets.chunks import Prepared, Series, encode
+from service.datasets.chunks import Prepared, Series, encode_all
 from service.datasets.grid import Grid
 from service.datasets.numbers import NumberSpelling
 from service.datasets.reading import files, observations, placing, settling, sharing
@@ -23,7 +23,7 @@ from service.errors import InvalidData
 
 def prepare(path: Path, container: Container, options: UploadOptions) -> Prepared:
     rules, series, report = read(path, container, options)
-    return Prepared(rules, [chunk for one in series for chunk in encode(one)], report)
+    return Prepared(rules, encode_all(series), report)
 
 
 def read(path: Path, container: Container, options: UploadOptions) -> tuple[Rules, Iterator[Series], Report]:
