@@ -106,10 +106,10 @@ def test_fine_tuning_inherits_settings_series_and_trained_through(server):
 
 
 def changing(steps, change_at):
-    """From `change_at` on, each series repeats every 7 steps instead of every 24."""
+    """From `change_at` on, each series repeats every 11 steps, which is no part of a day or a week."""
     table = meters(steps=steps)
-    step = table.groupby("unique_id").cumcount()
-    return table.assign(y=table.y.where(step < change_at, 20 + 8 * np.sin(step * 2 * np.pi / 7)))
+    step, noise = table.groupby("unique_id").cumcount(), np.random.default_rng(1).normal(0, 0.3, len(table))
+    return table.assign(y=table.y.where(step < change_at, 20 + 8 * np.sin(step * 2 * np.pi / 11) + noise))
 
 
 def test_if_better_promotes_only_on_rows_that_neither_version_has_seen(api):
@@ -123,9 +123,10 @@ def test_if_better_promotes_only_on_rows_that_neither_version_has_seen(api):
     better = train(api, whole, **challenge, init_from=model, max_steps=200)
     worse = train(api, whole, **challenge, h=3, max_steps=1, learning_rate=1e-9, season_lengths=[5])
 
-    assert [job["promotion"]["promoted"] for job in (no_new_rows, better, worse)] == [False, True, False]
+    verdicts = [job["promotion"] for job in (no_new_rows, better, worse)]
+    assert [verdict["promoted"] for verdict in verdicts] == [False, True, False], [v["reason"] for v in verdicts]
     assert "too few rows after 2026-01-17T15:00:00" in no_new_rows["promotion"]["reason"]
-    assert better["promotion"]["challenger_score"] < better["promotion"]["champion_score"]
+    assert better["promotion"]["challenger_score"] < better["promotion"]["champion_score"] / 2
     assert worse["promotion"]["challenger_score"] > worse["promotion"]["champion_score"]
     champion = ok(api.get(f"/v1/models/{model}/versions/3"))
     assert champion["aliases"] == ["champion"]
