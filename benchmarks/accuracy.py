@@ -5,7 +5,7 @@ python -m benchmarks.accuracy FOLDER --covariates
 
 FOLDER holds the series and `suite.json`, which gives each set's file, freq, h, mase_lag and published peer scores.
 A model is trained on the rows before the first origin, and the rest are streamed into sessions. With --peer, an
-interpreter that has benchmarks/requirements/accuracy.txt, NeuralForecast's RNN is fitted to the same rows after each job.
+interpreter that has benchmarks/requirements/accuracy.txt, NeuralForecast's RNN is fitted after each job.
 """
 
 import argparse

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from elman_engine.forecast.kernels import rows
+from elman_engine.forecast.kernels import rows, statistics
 from elman_engine.forecast.layout import Layout, scratch
 from elman_engine.forecast.scores import naive_scales
 from elman_engine.forecast.settings import ForecastSettings
@@ -78,11 +78,20 @@ class Examples:
         )
         self.series, self.taken = _snapshot_rows(panel, layout.size, settings.seed)
         self.snapshots = np.zeros((len(self.taken), layout.size))
-        follows = np.diff(self.series, prepend=-1) == 0
-        starts = np.where(follows, np.roll(self.taken, 1), panel.bounds[self.series])
-        rows.take_snapshots(
-            layout.plan, layout.channels, self.snapshots, follows, panel.values, panel.clock, starts, self.taken
-        )
+        self._take_snapshots()
+
+    def _take_snapshots(self) -> None:
+        """Make the first snapshot of every series, then from those the second, and so on."""
+        panel, plan, channels = self.panel, self.layout.plan, self.layout.channels
+        follows = np.append(np.diff(self.series) == 0, False)
+        slots = np.flatnonzero(np.diff(self.series, prepend=-1))
+        starts = panel.bounds[self.series[slots]]
+        while len(slots):
+            statistics.absorb(
+                plan, channels, self.snapshots, slots, panel.values, panel.clock, starts, self.taken[slots]
+            )
+            slots = slots[follows[slots]] + 1
+            self.snapshots[slots], starts = self.snapshots[slots - 1], self.taken[slots - 1]
 
     def region(self, lows: Integers, highs: Integers, known: Integers) -> Region | None:
         """Return the windows that forecast rows `lows[i]` to `highs[i]` of series i, or None if there are none.

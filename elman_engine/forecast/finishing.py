@@ -1,11 +1,11 @@
-"""From trained weights to a forecaster: its bands, its anomaly threshold, and how long its hidden state remembers."""
+"""From trained weights to a forecaster: its bands, and how long its hidden state remembers."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from elman_engine import bptt
-from elman_engine.forecast.calibration import NOMINAL, NORMAL_REACH, Calibration
+from elman_engine.forecast.calibration import NOMINAL, Calibration
 from elman_engine.forecast.ensemble import Ensemble
 from elman_engine.forecast.examples import Batch, Examples, Region
 from elman_engine.forecast.kernels import places as at
@@ -14,8 +14,6 @@ from elman_engine.forecast.model import MAX_WARMUP, Forecaster
 from elman_engine.forecast.settings import ForecastSettings
 from elman_engine.network import Array, Network
 from elman_engine.streaming import Calendar
-
-LEAST_THRESHOLD = 5.0
 
 
 def sample_size(settings: ForecastSettings) -> int:
@@ -33,35 +31,23 @@ def finish(
     published: Array | None = None,
 ) -> Forecaster:
     """Calibrate `params` on rows that they have not seen. The `published` weights, if any, inherit the result."""
-    layout, h, fitted = examples.layout, ensemble.settings.h, examples.fitted.copy()
+    layout, settings, fitted = examples.layout, ensemble.settings, examples.fitted.copy()
     network, readout = ensemble.merged(params if published is None else published)
-    calibration, x = Calibration.prior(h), np.random.default_rng(0).normal(0, 0.5, (32, 128, layout.n_inputs))
-    threshold = LEAST_THRESHOLD
+    calibration = Calibration.prior(settings.h)
+    x = np.random.default_rng(0).normal(0, 0.5, (settings.window, 64, layout.n_inputs))
     if unseen:
-        batch = examples.sample(unseen, sample_size(ensemble.settings))
-        errors, x = _errors(ensemble, params, batch), batch.x
+        batch = examples.sample(unseen, sample_size(settings))
+        errors, x = _errors(ensemble.predict(params, batch), batch), batch.x
         calibration = Calibration.fit(errors, unseen.rows)
         if layout.roles.futr_exog_list and np.isfinite(errors).any():
-            fitted[CENTRE, 0] = _blindness(errors, _errors(ensemble, params, _blinded(batch, layout.counts[1])))
-    count, warmup = len(ensemble.members(params)), _warmup_steps(network, x)
-    return Forecaster(
-        layout,
-        calendar,
-        fitted,
-        network,
-        readout,
-        calibration,
-        floored,
-        threshold,
-        warmup,
-        count,
-        ensemble.settings.loss,
-    )
+            blind = ensemble.predict(params, _blinded(batch, layout.counts[1]))
+            fitted[CENTRE, 0] = _blindness(errors, _errors(blind, batch))
+    facts = floored, _warmup_steps(network, x), len(ensemble.members(params)), settings.loss
+    return Forecaster(layout, calendar, fitted, network, readout, calibration, *facts)
 
 
-def _errors(ensemble: Ensemble, params: Array, batch: Batch) -> Array:
+def _errors(out: Array, batch: Batch) -> Array:
     """Return (origins, h): each error as a multiple of the reach on its side."""
-    out = ensemble.predict(params, batch)
     errors = batch.targets - out[:, 0]
     return errors / np.where(errors < 0, out[:, 1], out[:, 2])
 

@@ -84,8 +84,9 @@ class Layout:
         plan[[at.TABLES, at.TABLES + 1, at.SPREADS, at.ECHOES, at.BLOCK]] = np.cumsum(sizes)
         plan[at.EXPERTS] = 1 + at.PER_SEASON * count + (count == 2)
         plan[at.SPAN] = max(4 * short, 2 * min(long, 7 * short), 24)
-        forgotten = -math.log(1e-4)
+        forgotten = -math.log(1e-5)
         plan[at.MEMORY] = forgotten * max(max(short, long) / -math.log(1 - at.SLOW_RATE), 4 * plan[at.SPAN], 13 * pace)
+        plan[at.SETTLED] = max(2 * short, 16)
         plan[[at.PAST, at.FUTURE, at.STATIC]] = self.counts
         return plan
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from elman_engine.bptt import stream
 from elman_engine.errors import InvalidInput
 from elman_engine.forecast.calibration import LEVELS, NORMAL_REACH, Calibration
-from elman_engine.forecast.kernels import mixing, rows, statistics
+from elman_engine.forecast.kernels import features, mixing, rows, statistics
 from elman_engine.forecast.kernels import places as at
 from elman_engine.forecast.layout import Layout, scratch
 from elman_engine.forecast.readout import Readout, Shape
@@ -22,6 +22,7 @@ from elman_engine.weights import Arrays, take
 
 ANSWERS = ("yhat", "lo-80", "hi-80", "seasonal_naive", "scale", "anomaly_score")
 MAX_WARMUP = 512
+NORMAL_PEAK = 3.3  # about where the peak of normal errors stands, in standard deviations
 PIECE = 4096  # rows that go through the network at once; it bounds the memory of a call
 
 
@@ -36,10 +37,10 @@ class Forecaster:
     readout: Readout
     calibration: Calibration
     floored: bool = False  # whether a stream with no negative value is kept from negative forecasts
-    anomaly_threshold: float = 6.0
     warmup_steps: int = MAX_WARMUP
     members: int = 1  # the networks that stand side by side in `network`
     loss: ForecastLoss = "quantile"
+    anomaly_threshold: ClassVar[float] = 4.0
     kind: ClassVar[Literal["forecast"]] = "forecast"
 
     @property
@@ -81,7 +82,7 @@ class Forecaster:
 
     def warming_up(self, states: States, slots: Integers) -> Array:
         """Return whether each stream has had too few values to know its season and its scale."""
-        return states.statistics[slots, at.SEEN] < self._settled
+        return states.statistics[slots, at.SEEN] < self.layout.plan[at.SETTLED]
 
     def absorb(self, states: States, slots: Integers, panel: Panel, skip: Integers | None = None) -> None:
         slots, panel = self._slots(states, slots), self._panel(panel, len(slots))
@@ -138,7 +139,7 @@ class Forecaster:
         rows.delay(after, top, bounds)
         out, bands = self.readout.forward(after, before, options), np.empty((len(values), 1, 3))
         mixing.spread(out, base, facts, self._multiples((0.1, 0.5, 0.9)), self.floored, bands)
-        mixing.answer(out, bands, facts, values, self._sigma, self._settled, answers)
+        mixing.answer(out, bands, facts, values, *self._sigmas, answers)
 
     def forecast(
         self,
@@ -206,12 +207,10 @@ class Forecaster:
         return lru_cache(32)(self.calibration.multiples)
 
     @cached_property
-    def _sigma(self) -> float:
-        return float(self.calibration.steps[0]) / NORMAL_REACH
-
-    @cached_property
-    def _settled(self) -> int:
-        return max(2 * self.season, 16)
+    def _sigmas(self) -> tuple[float, float]:
+        """A standard deviation of the one-step error, in reaches and in peaks. Peaks know nothing of covariates."""
+        explained = 1 + self.fitted[features.CENTRE, 0]
+        return self.calibration.steps[0] / NORMAL_REACH, 1 / (NORMAL_PEAK * explained)
 
     def _slots(self, states: States, slots: Integers) -> Integers:
         slots, streams = np.ascontiguousarray(slots, np.int64), len(states.statistics)
@@ -260,7 +259,7 @@ class Forecaster:
         sides = take(arrays, "bands.shape", (2, len(LEVELS)), np.float64)
         if (steps <= 0).any() or (np.diff(sides, prepend=0) < 0).any() or (fitted[1, 1:] <= 0).any():
             raise InvalidInput("The forecaster's bands or scales are out of order. Export it again.")
-        rest = about.floored, about.anomaly_threshold, about.warmup_steps, about.members, about.loss
+        rest = about.floored, about.warmup_steps, about.members, about.loss
         return cls(layout, about.calendar, fitted, network, readout, Calibration(steps, sides), *rest)
 
 
@@ -276,7 +275,6 @@ class _Description(BaseModel):
     calendar: Calendar
     network: dict[str, Any]
     floored: bool
-    anomaly_threshold: float = Field(gt=0)
     warmup_steps: int = Field(ge=0, le=MAX_WARMUP)
     members: int = Field(ge=1, le=MAX_MEMBERS)
     loss: ForecastLoss

@@ -19,7 +19,7 @@ MIN_ROWS = 8  # a shorter series is trained on, and has no rows held out
 SAMPLE = 100_000  # rows that a covariate's mean and spread come from
 
 # By preset: the networks in the ensemble, the steps per square root of the rows, and the most steps.
-_PRESETS = {"fast": (2, 5.0, 1500), "best": (8, 8.0, 5000)}
+_PRESETS = {"fast": (3, 7.0, 1500), "best": (8, 10.0, 5000)}
 
 
 def select(panel: Panel, columns: Sequence[Column], roles: Roles) -> tuple[Panel, tuple[Column, ...]]:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from elman_engine.settings import TrainingSettings
+from elman_engine.settings import HiddenSizes, TrainingSettings
 
 MAX_HORIZON = 1000
 MAX_SEASON = 10_080
@@ -30,6 +30,10 @@ class Roles:
         return (self.target_col, *self.hist_exog_list, *self.futr_exog_list, *self.stat_exog_list)
 
 
+def _about(name: str) -> str | None:
+    return TrainingSettings.model_fields[name].description
+
+
 class ForecastSettings(TrainingSettings):
     """Only `h` is needed. The preset fills in `max_steps` and `members` unless they are given."""
 
@@ -45,8 +49,10 @@ class ForecastSettings(TrainingSettings):
     refit: bool = Field(True, description="After the backtest, train on the held-out rows too.")
     input_noise: float = Field(0.35, ge=0, le=10, description="Spread of the noise added to the inputs in training.")
     window: int = Field(12, ge=2, le=512, description="Steps in each stretch of series that is trained on.")
-    batch_size: int = Field(64, ge=1, le=4096, description=TrainingSettings.model_fields["batch_size"].description)
     max_steps: int | None = Field(  # type: ignore[assignment]
         None, ge=1, le=100_000_000, description="The most updates, the refit's included. Null suits them to the data."
     )
-    weight_decay: float = Field(0.3, ge=0, le=10, description=TrainingSettings.model_fields["weight_decay"].description)
+    hidden_sizes: HiddenSizes = Field((32,), description="Units in each hidden layer of each member, lowest first.")
+    learning_rate: float = Field(4e-3, gt=0, le=1e12, description=_about("learning_rate"))
+    weight_decay: float = Field(0.5, ge=0, le=10, description=_about("weight_decay"))
+    batch_size: int = Field(64, ge=1, le=4096, description=_about("batch_size"))

@@ -26,6 +26,7 @@ from elman_engine.streaming import Calendar, Column, Panel
 from elman_engine.training import Fit, Run
 
 CHECKS = 16  # of the validation loss, in a phase that runs to its end
+RAMP = 10  # steps over which the learning rate rises; in the last phase it then falls along a cosine
 HOLDOUT_SHARE = 0.5  # of the steps and of the time, where a refit follows
 
 
@@ -84,7 +85,7 @@ def _fit(
 ) -> Fit:
     if training is None or not steps:
         return Fit(params, 0, 0, None, "max_steps")
-    settings = ensemble.settings
+    settings, last = ensemble.settings, time_share == 1
     held_out: Batch | None = validation and examples.sample(validation, sample_size(settings) // 2)
 
     def objective(params: Array, _: int, rng: np.random.Generator) -> tuple[float, Array]:
@@ -98,6 +99,7 @@ def _fit(
         validate=held_out and (lambda params: ensemble.loss(params, held_out)),
         validate_every=min(max(steps // CHECKS, 5), 200),
         average=0.99,
+        schedule=lambda step: min((step + 1) / RAMP, 1) * (0.5 + 0.5 * math.cos(math.pi * step / steps) if last else 1),
         time_share=time_share,
     )
 

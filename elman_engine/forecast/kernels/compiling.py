@@ -1,4 +1,4 @@
-"""How the forecaster's kernels are compiled. None allocates, so arrays pass between them without counting references."""
+"""How the forecaster's kernels are compiled. None allocates, so none has to count references."""
 
 import hashlib
 from collections.abc import Callable

@@ -13,7 +13,7 @@ import numpy as np
 
 from elman_engine.forecast.kernels.compiling import entry, summing
 from elman_engine.forecast.kernels.places import KNOTS
-from elman_engine.forecast.kernels.rows import FLOOR, SCALE, SEASONAL, SEEN, UNIT
+from elman_engine.forecast.kernels.rows import FLOOR, PEAK, SCALE, SEASONAL, UNIT
 from elman_engine.network import Array
 from elman_engine.streaming import Floats
 
@@ -109,14 +109,19 @@ def spread(out: Array, base: Floats, facts: Floats, multiples: Floats, floored: 
 
 @entry
 def answer(
-    out: Array, bands: Floats, facts: Floats, values: Floats, sigma: float, least_seen: int, result: Floats
+    out: Array, bands: Floats, facts: Floats, values: Floats, reaches: float, peaks: float, result: Floats
 ) -> None:
-    """Write each row's answers, given its one-step `bands` (rows, 1, 3). `sigma` is a standard deviation in reaches."""
+    """Write each row's answers, given its one-step `bands` (rows, 1, 3).
+
+    The anomaly score is the error in standard deviations. One of those is `reaches` of the band's reach or `peaks`
+    of the stream's peak error, whichever is more, so that a stream's usual heavy tail raises no alarms.
+    """
     for n in range(len(result)):
         centre = bands[n, 0, 1]
         error = values[n, 0] - centre
-        deviation = facts[n, UNIT] * sigma * out[n, 1 if error < 0 else 2, 0] + 1e-9 * abs(centre) + 1e-300
-        surprise = math.nan if facts[n, SEEN] < least_seen else abs(error) / deviation
+        from_band = facts[n, UNIT] * reaches * out[n, 1 if error < 0 else 2, 0]
+        from_peak = facts[n, PEAK] * peaks
+        surprise = abs(error) / ((from_band if from_band > from_peak else from_peak) + 1e-9 * abs(centre) + 1e-300)
         result[n, 0], result[n, 1], result[n, 2] = centre, bands[n, 0, 0], bands[n, 0, 2]
         result[n, 3], result[n, 4] = facts[n, SEASONAL], facts[n, SCALE]
         result[n, 5] = MAX_SCORE if surprise > MAX_SCORE else surprise

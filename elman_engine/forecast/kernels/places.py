@@ -17,7 +17,8 @@ PAST = 14  # channels of past covariates
 FUTURE = 15  # channels of known-future covariates
 STATIC = 16  # channels of static covariates
 LAGS = 17
-PLAN = 18
+SETTLED = 18  # the values after which a stream knows its season and its scale
+PLAN = 19
 
 # A block of statistics.
 AGE = 0  # steps since the first value
@@ -35,7 +36,9 @@ SUM = 14  # two entries: sum of the last season's values
 BASIS = 16  # two entries: the mean level at which each slow profile was learned
 DRIFT = 18  # two entries: change per step, over a short and a long span
 RECENT = 20  # the mean of the latest values, over the span of RESIDUAL + 2
-RESIDUAL = 21  # the latest residual, then its means over ever longer spans
+PEAK = 21  # the largest recent residual, leaving out what it shares with the one before
+TRIMMED = 22  # whether the last value was taken for a glitch
+RESIDUAL = 23  # the latest residual, then its means over ever longer spans
 RESIDUALS = 4
 MEAN = RESIDUAL + RESIDUALS  # the mean of the last cycle, then its means over ever longer spans
 MEANS = 6
@@ -50,8 +53,9 @@ SLOW, FAST, LAG, SCALED = 1, 2, 3, 4
 PER_SEASON = 4
 ECHO = 9
 
-SLOW_RATE = 0.1
+SLOW_RATE = 0.125
 FAST_RATE = 0.35
+PEAK_SPAN = 2500
 
 TARGET_INPUTS = RESIDUALS + MEANS - 1 + 10  # beside the lags, the experts' errors and the harmonics
 CHANNEL_INPUTS = 8

@@ -11,13 +11,13 @@ from elman_engine.forecast.kernels.statistics import step, wrap
 from elman_engine.network import Array
 from elman_engine.streaming import Floats, Integers
 
-UNIT, FLOOR, SEASONAL, SCALE, SEEN = range(5)  # columns of `facts`
+UNIT, FLOOR, SEASONAL, SCALE, PEAK = range(5)  # columns of `facts`
 FACTS = 5
 
 
 @helper
 def _note(plan: Integers, state: Floats, unit: float, clock: int, facts: Floats) -> None:
-    facts[UNIT], facts[SEEN] = unit, state[at.SEEN]
+    facts[UNIT], facts[PEAK] = unit, state[at.PEAK] if state[at.SEEN] >= plan[at.SETTLED] else math.nan
     facts[FLOOR] = -math.inf if state[at.NEGATIVE] > 0 else 0.0
     facts[SCALE] = state[at.NAIVE] if state[at.SEEN] > 1 else math.nan
     lag = wrap(clock % plan[at.RING] - plan[at.CYCLE], plan[at.RING])
@@ -105,25 +105,6 @@ def look_ahead(
             plan, channels, fitted, state, clock[i], future[i], first_column, scratch, base[i], options[i]
         )
         _note(plan, state, unit, clock[i, 0], facts[i])
-
-
-@entry
-def take_snapshots(
-    plan: Integers,
-    channels: Integers,
-    snapshots: Floats,
-    follows: Array,
-    values: Floats,
-    clock: Integers,
-    starts: Integers,
-    ends: Integers,
-) -> None:
-    """Make snapshot i from rows `starts[i]` to `ends[i]`, on top of the one before where it `follows` that."""
-    for i in range(len(snapshots)):
-        for k in range(snapshots.shape[1] if follows[i] else 0):
-            snapshots[i, k] = snapshots[i - 1, k]
-        for row in range(starts[i], ends[i]):
-            step(plan, channels, snapshots[i], values[row], clock[row])
 
 
 @entry

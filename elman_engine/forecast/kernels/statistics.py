@@ -38,7 +38,7 @@ def step(plan: Integers, channels: Integers, state: Floats, row: Floats, clock: 
         block = state[c * size : (c + 1) * size]
         value = channel_value(channels, c, row[channels[c, 0]])
         if block[at.AGE] > 0:
-            _update(plan, block, state, value, clock)
+            _update(plan, block, state, value, clock, c == 0)
         elif not math.isnan(value):
             _begin(plan, block, value, clock)
         if c and not math.isnan(value + row[0]):
@@ -84,7 +84,7 @@ def _begin(plan: Integers, block: Floats, value: float, clock: int) -> None:
 
 
 @helper
-def _update(plan: Integers, block: Floats, target: Floats, value: float, clock: int) -> None:
+def _update(plan: Integers, block: Floats, target: Floats, value: float, clock: int, is_target: bool) -> None:
     ring, age = plan[at.RING], block[at.AGE]
     place = clock % ring
     if place == 0 or clock != block[at.CLOCK] + 1:
@@ -101,6 +101,8 @@ def _update(plan: Integers, block: Floats, target: Floats, value: float, clock: 
     block[at.MISSING + 1] += (block[at.MISSING] - block[at.MISSING + 1]) / plan[at.PACE]
     if known:
         block[at.SEEN] += 1
+        if is_target:
+            value = _trimmed(plan, block, value, expected)
         _track_errors(plan, block, value, value - expected, place, short)
         _track_experts(plan, block, value, terms, short)
     else:
@@ -187,6 +189,24 @@ def _track_errors(plan: Integers, block: Floats, value: float, residual: float, 
     block[at.RESIDUAL + 2] += 0.15 * (residual - block[at.RESIDUAL + 2])
     block[at.RECENT] += 0.15 * (value - block[at.RECENT])
     block[at.RESIDUAL + 3] += 0.4 * pace * (residual - block[at.RESIDUAL + 3])
+
+
+@helper
+def _trimmed(plan: Integers, block: Floats, value: float, expected: float) -> float:
+    """Track the peak error, and return the value, trimmed if it looks like a glitch.
+
+    One error can at most double the peak, so spikes that recur soon become usual and a glitch hides nothing.
+    A value beyond that is trimmed, but never two in a row: a true shift is followed from its second step.
+    """
+    residual, peak, seen = value - expected, block[at.PEAK], block[at.SEEN]
+    size = min(abs(residual), abs(residual - block[at.RESIDUAL]))
+    if seen <= plan[at.SETTLED] or peak == 0:
+        block[at.PEAK] = 3 * min(block[at.UNIT + 1], block[at.UNIT])
+        return value
+    peak = max(peak, min(block[at.UNIT], size))
+    block[at.PEAK] = max(peak * (1 - max(0.3 / seen, 1 / at.PEAK_SPAN)), min(size, 2 * peak))
+    block[at.TRIMMED] = size > 2 * peak and seen > 2 * plan[at.RING] and not block[at.TRIMMED]
+    return expected + math.copysign(abs(residual) - size + peak, residual) if block[at.TRIMMED] else value
 
 
 @helper
