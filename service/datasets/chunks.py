@@ -1,7 +1,6 @@
 """A series in memory, and the compressed chunks that it is stored as."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elman_engine.streaming import Column, Floats, Panel
+from service.datasets.parallel import in_parallel
 from service.datasets.report import Report
 from service.datasets.rules import Rules
 
@@ -63,9 +63,12 @@ class Prepared:
     """A file that has been read, and is ready to store."""
 
     rules: Rules
-    chunks: list[Chunk]
+    chunks: Iterable[Chunk]  # an upload's are made as they are taken
     report: Report
     tally: Mapping[str, int] = field(default_factory=dict)  # of an append: rows added, replaced and known
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Prepared, (self.rules, list(self.chunks), self.report, self.tally)
 
 
 @cache
@@ -81,14 +84,12 @@ def encode(series: Series) -> Iterator[Chunk]:
         yield Chunk(part.unique_id, part.first_step // BLOCK_STEPS, part.phase, part.first_step, len(part.values), data)
 
 
-def encode_all(series: Iterable[Series]) -> list[Chunk]:
-    """Compress on two threads, a few hundred blocks at a time."""
-    blocks, encoded = (part for one in series for part in one.blocks()), []
-    with ThreadPoolExecutor(1) as helper:
-        while batch := list(islice(blocks, 256)):
-            second = helper.submit(_encoded, batch[128:])
-            encoded += _encoded(batch[:128]) + second.result()
-    return encoded
+def encode_all(series: Iterable[Series]) -> Iterator[Chunk]:
+    """Compress on other threads, a little ahead of whoever stores the chunks."""
+    blocks = (part for one in series for part in one.blocks())
+    batches = iter(lambda: list(islice(blocks, 128)), [])
+    for encoded in in_parallel(_encoded, batches):
+        yield from encoded
 
 
 def _encoded(blocks: Sequence[Series]) -> list[Chunk]:

@@ -132,14 +132,15 @@ def _naming_options() -> Iterator[None]:
 def _foreseen(name: str, number: int, prepared: Prepared, index: list[Extent]) -> dict[str, Any]:
     """Describe the revision that storing these chunks would make."""
     spans = {extent.unique_id: extent for extent in index}
-    for chunk in prepared.chunks:
+    encoded = list(prepared.chunks)
+    for chunk in encoded:
         old = spans.get(chunk.unique_id, chunk)
         first = min(old.first_step, chunk.first_step)
         end = max(old.first_step + old.length, chunk.first_step + chunk.length)
         spans[chunk.unique_id] = Extent(chunk.unique_id, chunk.phase, first, end - first)
     totals = store.summary(prepared.rules, list(spans.values()))
     described = _fields(name, number, prepared.rules, time.time(), **totals)
-    return described | {"report": prepared.report, "preview": rows.preview(prepared.rules, prepared.chunks)}
+    return described | {"report": prepared.report, "preview": rows.preview(prepared.rules, encoded)}
 
 
 def _fields(

@@ -1,5 +1,6 @@
 """Tell what a single cell looks like, for a first look at a table."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,6 +12,7 @@ from service.datasets.times import NUMBER, TimeSpelling, read_clock
 
 Kind = Literal["missing", "number", "time", "clock", "text"]
 
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?")
 _SPELLINGS = (TimeSpelling(order="dmy"), TimeSpelling(order="mdy"), TimeSpelling(order="ymd"))
 
 
@@ -25,6 +27,11 @@ def _kind(cell: str) -> Kind:
     if is_missing_number(cell):
         return "missing"
     if not any(map(str.isdigit, cell)):
+        return "text"
+    if _ISO_TIME.fullmatch(cell):
+        return "time"
+    # A line that is not yet split would otherwise be tried in every spelling.
+    if re.search(r"[;|\t]|\w,\d{4}-|:\d\d,\d+[.,]", cell):
         return "text"
     parts = split_number(cell)
     is_number = parts is not None and (fits_mark(parts[1], ".") or fits_mark(parts[1], ","))

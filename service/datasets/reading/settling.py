@@ -131,7 +131,7 @@ def _gaps(series: Codes, moments: Integers) -> Integers:
     if np.any(gaps < 0):
         gaps = np.diff(moments[np.lexsort((moments, series))])[np.diff(series) == 0]
     if not gaps.any():
-        gaps = np.diff(np.unique(moments))
+        gaps = np.diff(np.unique(moments)).astype(np.int64)
     return gaps[gaps > 0]
 
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from elman_engine.streaming import Integers
 from service.datasets import zones
+from service.datasets.parallel import in_parallel
 from service.datasets.reading.table import Cells, Codes, distinct, pieces, sample, texts
 from service.datasets.times import EARLIEST, EPOCH_UNITS, LATEST, Order, Time, TimeSpelling, read_clock
 from service.datasets.timing import NO_OFFSET, Mask, Timing
@@ -126,8 +127,9 @@ def _by_chunk(column: Cells, spelling: TimeSpelling, cells: list[str]) -> Times:
     times = Times(np.zeros(len(column), np.int64), None, np.zeros(len(column), bool), spelling)
     convert = _epoch if spelling.numbering in EPOCH_UNITS else _iso if any(map(_ISO.fullmatch, cells)) else None
     left, rows, start = [], [], 0
-    for chunk in column.chunks:
-        if convert and (quick := convert(chunk, spelling)):
+    converted = in_parallel(lambda chunk: convert(chunk, spelling) if convert else None, column.chunks)
+    for chunk, quick in zip(column.chunks, converted, strict=True):
+        if quick:
             times.put(slice(start, start + len(chunk)), quick)
         else:
             left.append(chunk)

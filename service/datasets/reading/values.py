@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from elman_engine.streaming import Floats
 from service.datasets import limits
 from service.datasets.numbers import MISSING, PREFIXES, SHORT, Mark, NumberSpelling, fits_mark, split_number
+from service.datasets.parallel import in_parallel
 from service.datasets.reading.kinds import kind
 from service.datasets.reading.table import Cells, Table, distinct, encoded, is_text, ranked, sample, texts
 from service.datasets.rules import is_missing_label, missing_numbers, read_cell
@@ -140,8 +141,8 @@ def numbers(table: Table, i: int, spelling: NumberSpelling, na_values: Sequence[
     column, values, start = table.columns[i], np.empty(len(table)), 0
     left: list[Cells] = []
     rows: list[Cells] = []
-    for chunk in column.chunks:
-        quick, slow = _convert(chunk, spelling, na_values)
+    converted = in_parallel(lambda chunk: _convert(chunk, spelling, na_values), column.chunks)
+    for chunk, (quick, slow) in zip(column.chunks, converted, strict=True):
         values[start : start + len(chunk)] = quick
         if slow is not None:
             left.append(chunk.filter(slow))
