@@ -1,7 +1,7 @@
 """Forecast accuracy and training time on real series, through the public API.
 
 python -m benchmarks.accuracy FOLDER [SET ...] [--seeds 3] [--job JSON] [--peer PYTHON]
-python -m benchmarks.accuracy FOLDER --covariates
+python -m benchmarks.accuracy FOLDER --covariates [--density 4]
 
 FOLDER holds the series and `suite.json`, which gives each set's file, freq, h, mase_lag and published peer scores.
 A model is trained on the rows before the first origin, and the rest are streamed into sessions. With --peer, an
@@ -33,6 +33,7 @@ class Case:
     h: int
     lag: int
     future: tuple[str, ...] = ()
+    density: int = 1  # multiplies the number of origins
 
     @classmethod
     def read(cls, path, freq, h, lag, rename=None):
@@ -49,7 +50,7 @@ class Case:
         series, length = self.rows.unique_id.nunique(), self.rows.length
         if series > 100:
             return [length - self.h]
-        gaps, first = (59 if series == 1 else 23), length - length // 5
+        gaps, first = self.density * (60 if series == 1 else 24) - 1, length - length // 5
         return [first + (length - self.h - first) * i // gaps for i in range(gaps + 1)]
 
     def history(self):
@@ -123,7 +124,9 @@ def covariates(api, options):
         case = Case.read(options.folder / f"{name}.csv.gz", "h", 24, 24)
         case.rows["noise"] = np.random.default_rng(0).normal(size=len(case.rows))
         for label, future in {"alone": (), "covariates": columns, "noise": ("noise",)}.items():
-            cases[name, label] = replace(case, future=future)
+            cases[name, label] = replace(case, future=future, density=options.density)
+    weather = (*sets["bike_hourly"], "weathersit", "temp", "hum", "windspeed")
+    cases["bike_hourly", "and weather"] = replace(cases["bike_hourly", "alone"], future=weather)
     cases["carparts", "alone"] = Case.read(options.folder / "carparts.csv.gz", "MS", 12, 12)
     jobs = [{"seed": seed} | options.job for seed in range(options.seeds)]
     return pd.DataFrame(
@@ -139,6 +142,7 @@ def main():
     parser.add_argument("--job", type=json.loads, default={}, help="more job settings, as JSON")
     parser.add_argument("--peer", help="the Python interpreter that has NeuralForecast")
     parser.add_argument("--covariates", action="store_true")
+    parser.add_argument("--density", type=int, default=1, help="with --covariates, so many times the origins")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, empty_database("sqlite", Path(folder)) as url, Server(url) as server:
         train(server.api, upload(server.api, meters()), h=24, max_steps=20)  # start-up is timed for neither side

@@ -120,7 +120,7 @@ class _Latest:
 
 def _joined(parts: list[Forecasts], h: int) -> Forecasts:
     empty = Forecasts(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, h, 3)), np.empty((0, h)))
-    whole = Forecasts(*map(np.concatenate, zip(empty, *parts, strict=True)))
+    whole = Forecasts._make(map(np.concatenate, zip(empty, *parts, strict=True)))
     order = np.lexsort((whole.origins, whole.series))
     return Forecasts(*(array[order] for array in whole))
 

@@ -15,7 +15,7 @@ from elman_engine.forecast.settings import ForecastSettings, Roles
 from elman_engine.settings import MAX_UNITS
 from elman_engine.streaming import Calendar, Column, Floats, Integers, Panel
 
-MIN_ROWS = 8  # a shorter series is trained on, and has no rows held out
+MIN_VALUES = 8  # a series with fewer is trained on, and has no rows held out
 SAMPLE = 100_000  # rows that a covariate's mean and spread come from
 
 # By preset: the networks in the ensemble, the steps per square root of the rows, and the most steps.
@@ -37,9 +37,12 @@ def select(panel: Panel, columns: Sequence[Column], roles: Roles) -> tuple[Panel
 
 def split(panel: Panel, h: int) -> tuple[Integers, Integers, Integers, Integers]:
     """Return where each series starts, where its validation and its backtest start, and where it ends."""
-    begins, ends, lengths = panel.bounds[:-1], panel.bounds[1:], np.diff(panel.bounds)
-    held = np.where(lengths >= MIN_ROWS, np.maximum(lengths // 10, np.minimum(h, lengths // 4)), 0)
-    return begins, ends - 2 * held, ends - held, ends
+    begins, ends, known = panel.bounds[:-1], panel.bounds[1:], np.flatnonzero(~np.isnan(panel.values[:, 0]))
+    last = np.searchsorted(known, ends)
+    counts = last - np.searchsorted(known, begins)
+    held = np.where(counts >= MIN_VALUES, np.maximum(counts // 10, np.minimum(h, counts // 4)), 0)
+    checks, tests = (np.where(held > 0, known.take(last - parts * held, mode="clip"), ends) for parts in (2, 1))
+    return begins, checks, tests, ends
 
 
 def members(settings: ForecastSettings) -> int:

@@ -8,13 +8,14 @@ the seasons, the scaling of covariates, nor the bands.
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from elman_engine.forecast import preparation
 from elman_engine.forecast.backtest import backtest
 from elman_engine.forecast.ensemble import Ensemble
-from elman_engine.forecast.examples import SNAPSHOT_BYTES, SPACING, Batch, Examples, Region, scored_steps
+from elman_engine.forecast.examples import SNAPSHOT_BYTES, SPACING, Examples, Region, scored_steps
 from elman_engine.forecast.finishing import finish, sample_size
 from elman_engine.forecast.layout import Layout
 from elman_engine.forecast.model import Forecaster
@@ -86,7 +87,7 @@ def _fit(
     if training is None or not steps:
         return Fit(params, 0, 0, None, "max_steps")
     settings, last = ensemble.settings, time_share == 1
-    held_out: Batch | None = validation and examples.sample(validation, sample_size(settings) // 2)
+    held_out = examples.sample(validation, sample_size(settings) // 2) if validation else None
 
     def objective(params: Array, _: int, rng: np.random.Generator) -> tuple[float, Array]:
         return ensemble.gradient(params, examples.draw(training, settings.batch_size, rng), rng)
@@ -96,7 +97,7 @@ def _fit(
         params,
         objective,
         steps,
-        validate=held_out and (lambda params: ensemble.loss(params, held_out)),
+        validate=partial(ensemble.loss, batch=held_out) if held_out else None,
         validate_every=min(max(steps // CHECKS, 5), 200),
         average=0.99,
         schedule=lambda step: min((step + 1) / RAMP, 1) * (0.5 + 0.5 * math.cos(math.pi * step / steps) if last else 1),

@@ -11,6 +11,7 @@ from elman_engine.streaming import Floats, Integers
 # The rows of `fitted`, which has a column per channel. The target's holds instead the share by which a band widens
 # without known-future values, and the steps in a year (0 where the time of year is no input).
 CENTRE, WIDTH, BINARY = 0, 1, 2
+SUNDAY = 3  # days after 1970-01-01, where clocks start
 
 
 @helper
@@ -231,10 +232,11 @@ def _foresee(
     scale, smooth, unit = _channel_scale(fitted, c, block), 0.0, unit_of(state)
     slope = block[at.PRODUCT] * _inverse(block[at.SQUARE]) * _inverse(unit)
     swing = _inverse(max(state[at.SWING], unit)) if unit else 0.0
-    gain, blind = 3.0 if fitted[BINARY, c] else 1.0, (1 + fitted[CENTRE, 0]) ** (1 / plan[at.FUTURE])
+    gain, blind = 2.0 if fitted[BINARY, c] else 0.6, (1 + fitted[CENTRE, 0]) ** (1 / plan[at.FUTURE])
     for j in range(h):
         value = channel_value(channels, c, values[j])
-        if math.isnan(value) or block[at.AGE] == 0:
+        known = block[at.AGE] > 0 and not math.isnan(value)
+        if not known:
             value = expected[j]
             out[len(out) - 1, j] *= blind
         surprise = gain * _clip((value - expected[j]) * scale, 6.0)
@@ -242,7 +244,21 @@ def _foresee(
         out[row, j], out[row + 1, j] = surprise, smooth
         out[row + 2, j] = _clip((value - expected[j]) * slope, 20.0)
         out[row + 3, j] = surprise * _clip((base[j] - state[at.MEAN]) * swing, 3.0)
-        if not fitted[BINARY, c]:
-            out[row + 4, j] = surprise * _standard(fitted, c, 0.5 * (value + expected[j]))
+        if fitted[BINARY, c]:
+            out[row + 4, j] = (
+                _clip(_day_off(plan, state, block, clock[j], value) * _inverse(unit), 10.0) if known else 0.0
+            )
         else:
-            out[row + 4, j] = surprise * out[min(at.SLOW, plan[at.EXPERTS] - 1), j]
+            out[row + 4, j] = surprise * _standard(fitted, c, 0.5 * (value + expected[j]))
+
+
+@helper
+def _day_off(plan: Integers, target: Floats, block: Floats, clock: int, flag: float) -> float:
+    """Return how unusual a flag is at this time of the week, times how a Sunday differs: holidays look like Sundays."""
+    season = 0 if plan[at.PERIOD] == 7 else 1
+    week, slow = plan[at.PERIOD + season], plan[at.TABLES + season]
+    day = week // 7
+    if week != 7 * day or block[at.AGE] < week:
+        return 0.0
+    now, sunday = slow + clock % week, slow + SUNDAY * day + clock % day
+    return 2 * (flag - block[at.BASIS + season] - block[now]) * (target[sunday] - target[now])
