@@ -17,7 +17,7 @@ from benchmarks.serving import SESSIONS, load_ours
 from service.db import Database
 from tests.support.databases import KINDS
 
-TICKS = 100
+TICKS, ROUNDS = 100, 3
 
 
 def bulk(meters, bodies, **params):
@@ -32,7 +32,7 @@ def bare_insert(url, bodies):
     database = Database(url)
     ticks = [[tuple(row.values()) for row in orjson.loads(body)["observations"]] for body in bodies]
     with database.write() as db:
-        db.execute(sa.text("CREATE TABLE bare (session TEXT, ds TEXT, y FLOAT, PRIMARY KEY (session, ds))"))
+        db.execute(sa.text("CREATE TABLE IF NOT EXISTS bare (session TEXT, ds TEXT, y FLOAT, UNIQUE (session, ds))"))
     insert = "INSERT INTO bare VALUES " + ("(?, ?, ?)" if database.is_sqlite else "(%s, %s, %s)")
     started = time.perf_counter()
     for rows in ticks:
@@ -72,13 +72,16 @@ def main():
     for kind in parser.parse_args().databases:
         with fleet(kind, SESSIONS) as meters:
             meters.post(*meters.bodies(1), forecast=True)
-            bodies = meters.bodies(TICKS)
-            rates = {"Bulk": bulk(meters, bodies), "Bare insert": bare_insert(meters.server.database_url, bodies)}
+            rates = {}
+            for first in range(0, ROUNDS * TICKS, TICKS):
+                bodies, ticks = meters.bodies(TICKS), f"ticks {first + 1} to {first + TICKS}"
+                rates[f"Bulk, {ticks}"] = bulk(meters, bodies)
+                rates[f"Bare insert, {ticks}"] = bare_insert(meters.server.database_url, bodies)
             rates["Bulk, with forecasts"] = bulk(meters, meters.bodies(20), forecast=True)
-            for rows, ticks in ((1, 15), (100, 30)):
+            for rows, count in ((1, 15), (100, 30)):
                 for forecast in (False, True):
                     name = f"WebSocket, {rows} a message{', with forecasts' * forecast}"
-                    rates[name] = uvloop.run(socket(meters, ticks, rows, forecast))
+                    rates[name] = uvloop.run(socket(meters, count, rows, forecast))
             rates["Single requests, with forecasts"] = load_ours(meters, 4)[0]
         print(f"| {kind} | Readings/s |\n| --- | --- |")
         print("\n".join(f"| {name} | {rate:,.0f} |" for name, rate in rates.items()), flush=True)

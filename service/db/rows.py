@@ -64,17 +64,22 @@ class ManyUpdates:
             db.exec_driver_sql(self._sql.format(", ".join([self._row] * len(part))), tuple(chain.from_iterable(part)))
 
 
-def insert(db: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+def insert(dialect: str, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that offers `on_conflict_do_nothing` and `on_conflict_do_update`."""
-    return sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
 
 
 def upsert(db: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
     """Insert rows, overwriting those that have the same primary key."""
     if rows:
-        statement = insert(db, table)
-        rest = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
-        db.execute(statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest), rows)
+        db.execute(_upsert(db.dialect.name, table), rows)
+
+
+@cache
+def _upsert(dialect: str, table: sa.Table) -> sa.Insert:
+    statement = insert(dialect, table)
+    rest = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
 
 
 def hold_one_view(db: sa.Connection) -> None:

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 import numpy as np
 import sqlalchemy as sa
@@ -21,6 +22,7 @@ from service.sessions.tasks import Task
 _SESSIONS_AT_ONCE = 256
 
 Changes = dict[int, log.Entry]
+_step_of = itemgetter(0)
 
 
 def serve(db: sa.Connection, tasks: Sequence[Task], cache: Cache, versions: VersionCache, writes: bool) -> list[Live]:
@@ -168,7 +170,7 @@ def _advance(db: sa.Connection, streams: Streams, turns: Sequence[Turn], changes
     positions, owners, flat = [], [], []
     for slot, ((task, live), by_step) in enumerate(zip(turns, changes, strict=True)):
         if by_step:
-            entries = [by_step[step] for step in sorted(by_step)]
+            entries = sorted(by_step.values(), key=_step_of)
             first_step = entries[0][0] if live.last_step is None else live.last_step + 1
             owners += [len(moving)] * len(entries)
             flat += entries

@@ -28,7 +28,7 @@ def place(live: Live, task: Task) -> int | None:
             if (ds := reading.row.get("ds")) is None:
                 phase, reading.step = _next_step(live, phase, latest)
             else:
-                steps, found_phase = layout.rules.place(ds, phase)
+                steps, found_phase = layout.place(ds, phase)
                 if latest is None or steps[0] > latest + MIN_AHEAD_STEPS:
                     _refuse_far_future(live, ds, steps[0], found_phase, latest)
                 phase, reading.step = found_phase, steps[0]
@@ -84,11 +84,12 @@ def judge(live: Live, task: Task, phase: int, held: dict[int, Entry], oldest_ste
     `held` has the stored entries for `earlier_steps`. No reading before `oldest_step` shows in a forecast.
     """
     changes: dict[int, Entry] = {}
-    readings = [reading for reading in task.readings if reading.error is None]
-    if len(readings) > 1:
-        _pair_repeated_times(readings)
+    if len(task.readings) > 1:
+        _pair_repeated_times(task.readings)
     latest = live.last_step
-    for reading in readings:
+    for reading in task.readings:
+        if reading.error is not None:
+            continue
         try:
             if reading.later_step is not None:
                 reading.step = _choose_step(live, reading, reading.later_step, latest, held)

@@ -24,12 +24,17 @@ class Layout:
         self.positions = {name: i for i, name in enumerate(self.names)}
         self._categorical = any(column.categories is not None for column in rules.columns)
         self.labels = lru_cache(maxsize=1024)(self._labels)
+        self.label = lru_cache(maxsize=16_384)(self._label)
+        self._place_text = lru_cache(maxsize=1024)(rules.place)
 
     def _labels(self, phase: int, first_step: int, count: int) -> Sequence[Label]:
         return self.rules.grid.labels(np.arange(first_step, first_step + count), phase)
 
-    def label(self, phase: int, step: int) -> Label:
-        return self.labels(phase, step, 1)[0]
+    def _label(self, phase: int, step: int) -> Label:
+        return self._labels(phase, step, 1)[0]
+
+    def place(self, ds: object, phase: int | None) -> tuple[tuple[int, ...], int]:
+        return self._place_text(ds, phase) if type(ds) is str else self.rules.place(ds, phase)
 
     def cells(self, row: dict[str, Any]) -> Cells:
         """Read an observation's values. A list under `x` stands for the columns `x0`, `x1` and so on."""

@@ -214,13 +214,13 @@ def _create(
 
 def _rule_set_id(db: sa.Connection, rules: Rules) -> int:
     digest = _hash(stored := rules.to_json())
-    db.execute(insert(db, rule_sets).on_conflict_do_nothing(), {"digest": digest, "rules": stored})
+    db.execute(insert(db.dialect.name, rule_sets).on_conflict_do_nothing(), {"digest": digest, "rules": stored})
     return db.execute(sa.select(rule_sets.c.id).where(rule_sets.c.digest == digest)).scalar_one()
 
 
 def create(db: sa.Connection, shared: dict[str, Any], starts: Sequence[Start]) -> set[str]:
     """Insert the sessions whose names are free, and return those names. `shared` has their foreign keys."""
-    statement = insert(db, sessions).on_conflict_do_nothing().returning(sessions.c.name, sessions.c.id)
+    statement = insert(db.dialect.name, sessions).on_conflict_do_nothing().returning(sessions.c.name, sessions.c.id)
     ids = {row.name: row.id for row in db.execute(statement, list(_rows(shared, starts)))}
     _REVIVE.run(db, [(name,) for name in ids])
     created = [start for start in starts if start.name in ids]
