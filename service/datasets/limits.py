@@ -9,6 +9,8 @@ MAX_COLUMNS = 1_000
 MAX_SERIES = 200_000
 MAX_STEPS = 50_000_000
 MAX_CELLS = 250_000_000
+# Rows with more or fewer fields than the others are held one by one.
+MAX_RAGGED_ROWS = 1_000_000
 MAX_CATEGORIES = 1_000
 MAX_LABEL_CHARACTERS = 512
 MAX_MAGNITUDE = 1e30

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from service.datasets import labels
 from service.datasets.chunks import Chunk, Extent, Series, encode, join, to_panel
 from service.datasets.report import Report, without_series
 from service.datasets.rules import SINGLE_ID, Rules, quoted
@@ -230,11 +231,15 @@ def erase_series(db: sa.Connection, unique_id: str) -> list[int]:
         sa.select(chunks.c.dataset_id, sa.func.min(chunks.c.revision_id)).where(own).group_by("dataset_id")
     )
     firsts = since.all()
-    db.execute(sa.delete(chunks).where(own))
     held = []
     for dataset_id, first in firsts:
-        for row in db.execute(sa.select(revisions).where(revisions.c.dataset_id == dataset_id)).all():
+        rows = db.execute(sa.select(revisions).where(revisions.c.dataset_id == dataset_id)).all()
+        its_labels = labels.only_of(db, dataset_id, Rules.from_json(rows[0].rules), unique_id)
+        db.execute(sa.delete(chunks).where(chunks.c.dataset_id == dataset_id, chunks.c.unique_id == unique_id))
+        for row in rows:
             changes = {"report": without_series(row.report, unique_id)}
+            if its_labels:
+                changes["rules"] = labels.without(Rules.from_json(row.rules), its_labels).to_json()
             if row.id >= first and row.number is not None:
                 changes |= summary(Rules.from_json(row.rules), series_index(db, row.id))
                 held.append(row.id)

@@ -65,7 +65,7 @@ _RESPELLINGS = [
         (r"^(\D+ \d\d?) (\d\d:.*) (\d{4})$", r"\1 \3 \2"),  # as the date command prints
         (r"^(\d\d?:\d\d(?::\d\d)?(?: ?[AP]M)?),? (\d+[./-]\d+[./-]\d+)$", r"\2 \1"),
         # An interval of two whole times goes by its start.
-        (r"(?<=\d) (?:[-–]|to|bis) (?=\d+[./-]\d+[./-]\d).*|(?<=[\dZ])/\d{4}-\d\d-.*", ""),
+        (r"(?<=[\d)A-Z]) (?:[-–]|to|bis) (?=\d+[./-]\d+[./-]\d).*|(?<=[\dZ])/\d{4}-\d\d-.*", ""),
     )
 ]
 

@@ -24,6 +24,14 @@ _ERA_DAYS = 4096
 # No zone has rules before 1800, and nobody knows those after 2200.
 _FIRST_ERA, _LAST_ERA = -15, 20
 
+# One zone for each set of rules that many people live under.
+COMMON = """
+Europe/Berlin Europe/London Europe/Athens America/New_York America/Chicago America/Denver America/Los_Angeles
+Australia/Sydney Australia/Adelaide Pacific/Auckland America/Halifax America/St_Johns America/Anchorage Atlantic/Azores
+America/Mexico_City America/Sao_Paulo America/Santiago America/Asuncion America/Havana Europe/Moscow Europe/Istanbul
+Asia/Jerusalem Asia/Beirut Asia/Tehran Africa/Cairo Africa/Casablanca
+""".split()  # noqa: SIM905
+
 
 @lru_cache(256)
 def zone(name: str) -> tzinfo:

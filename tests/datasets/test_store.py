@@ -1,4 +1,5 @@
 import gzip
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -100,3 +101,12 @@ def test_history_is_read_by_the_rules():
 def test_unpacking_stops_at_the_limit(monkeypatch):
     monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 2**20)
     assert "limit of 1 MB" in refusal(gzip.compress(b"1\n" * 2**21))
+
+
+def test_erasing_a_series_erases_the_labels_that_only_it_has(database):
+    rules = replace(RULES, columns=(Column("customer", ("Ada", "Bo", "shared")),))
+    both = [store.Series(name, 0, 0, np.array([[code], [2.0]])) for code, name in enumerate("ab")]
+    store.create(database, "d", rules, both, {})
+    with database.write() as db:
+        store.erase_series(db, "a")
+        assert store.latest(db, "d").rules.columns[0].categories == ("(erased 0)", "Bo", "shared")

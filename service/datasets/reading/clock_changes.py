@@ -17,14 +17,6 @@ from service.datasets.zones import HOUR
 # The values that a dataset holds for a series at a step.
 Stored = Callable[[str, int], Floats | None]
 
-# One zone for each set of rules that many people live under.
-_ZONES = """
-Europe/Berlin Europe/London Europe/Athens America/New_York America/Chicago America/Denver America/Los_Angeles
-Australia/Sydney Australia/Adelaide Pacific/Auckland America/Halifax America/St_Johns America/Anchorage Atlantic/Azores
-America/Mexico_City America/Sao_Paulo America/Santiago America/Asuncion America/Havana Europe/Moscow Europe/Istanbul
-Asia/Jerusalem Asia/Beirut Asia/Tehran Africa/Cairo Africa/Casablanca
-""".split()  # noqa: SIM905
-
 
 def zone_of(wall: Integers, ahead: Integers) -> str | None:
     """Name a zone that has these offsets at these times."""
@@ -32,13 +24,15 @@ def zone_of(wall: Integers, ahead: Integers) -> str | None:
         return zones.offset_text(int(ahead[0])) if ahead[0] else "UTC"
     changes = np.flatnonzero(np.diff(ahead))[:2000]
     rows = np.concatenate([spread(len(wall), 2000), changes, changes + 1])
-    return next((name for name in _ZONES if np.all(zones.offsets(name, wall[rows] - ahead[rows]) == ahead[rows])), None)
+    return next(
+        (name for name in zones.COMMON if np.all(zones.offsets(name, wall[rows] - ahead[rows]) == ahead[rows])), None
+    )
 
 
 def may_repeat(wall: Integers) -> Mask:
     """Whether the clocks of some zone show each time twice, as the start or as the end of an interval."""
     repeats = np.zeros(len(wall), bool)
-    for name in _ZONES:
+    for name in zones.COMMON:
         for lead in (0, 1) if not repeats.all() else ():
             first, last, _ = zones.localise(name, wall - lead)
             repeats |= first != last

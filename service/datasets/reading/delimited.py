@@ -14,10 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from service.datasets import limits
 from service.datasets.reading import header
 from service.datasets.reading.header import Row
 from service.datasets.reading.kinds import kind
-from service.datasets.reading.table import Table, check_size
+from service.datasets.reading.table import Table, check_size, past_limit
 from service.datasets.report import Report
 from service.datasets.schemas import FileOptions
 from service.errors import InvalidData
@@ -146,7 +147,7 @@ def _parse(path: Path, start: int, separator: str, width: int, has_quotes: bool)
 
     def set_aside(row: Any) -> str:
         ragged[row.number - 1] = row.text
-        return "skip"
+        return "skip" if len(ragged) <= limits.MAX_RAGGED_ROWS else "error"
 
     # Only on one thread does pyarrow know a row's number, so a file with ragged rows is read a second time.
     for handler in (None, set_aside) if path.stat().st_size > _BLOCK_BYTES else (set_aside,):
@@ -162,6 +163,9 @@ def _parse(path: Path, start: int, separator: str, width: int, has_quotes: bool)
             # The text is known to be UTF-8.
             as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False)
             return pyarrow.csv.read_csv(file, reading, parsing, as_text), ragged
+    if len(ragged) > limits.MAX_RAGGED_ROWS:
+        remedy = f"Give each row {width} fields, or set separator"
+        raise past_limit("rows of another length than the first ones", limits.MAX_RAGGED_ROWS, remedy)
     raise InvalidData("A quote is never closed, or a line is far too long. Check the file.")
 
 

@@ -113,7 +113,7 @@ def _likeness(row: Row, kinds: Sequence[Kind]) -> int:
     times = [cell for cell, usual in pairs if usual == "time"]
     if any(kind(cell) == "time" for cell in times):
         return 2 if numbers["number"] else 1
-    if not all(re.search(r"\d|^\s*$", cell) for cell in times) or _counts_up(row):
+    if not all(re.search(r"(\d\D*){3}|^\s*$", cell) for cell in times) or _counts_up(row):
         return 0
     if kinds[0] == "number" and kind(row[0]) == "text" and (words.time_rank(row[0]) or row[0].startswith("#")):
         return 0

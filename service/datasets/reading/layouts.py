@@ -12,11 +12,26 @@ import pyarrow.compute as pc
 from service.datasets.month_names import month_number
 from service.datasets.reading import time_numbers, words
 from service.datasets.reading.kinds import Kind, kind
-from service.datasets.reading.table import Cells, Table, check_size, distinct, listed, sample
+from service.datasets.reading.table import Cells, Table, check_size, distinct, listed, sample, texts
 from service.datasets.report import Report
 from service.errors import InvalidData
 
 VALUE = "y"
+_FLAGGED = r"^ *(-?[\d.,]+|:) [bcdefnprsuz]{1,3} *$"
+
+
+def fill_down(table: Table, kinds: Sequence[Kind], report: Report) -> None:
+    """Repeat a date or a year that is written once for its rows, beside the clock or the month of each."""
+    for i in range(min(len(kinds) - 1, 3)):
+        column, beside = table.columns[i : i + 2]
+        coarse = kinds[i] == "time" or words.part(table.names[i]) == "year"
+        finer = kinds[i + 1] == "clock" or words.part(table.names[i + 1]) not in (None, "year")
+        start = texts(column.slice(0, 200)) if coarse and finer else []
+        if start and start[0] and start.count("") > len(start) / 2:
+            column = column.cast(pa.string()).fill_null("")
+            filled = pc.fill_null_forward(pc.if_else(pc.equal(column, ""), None, column))
+            table.columns[i] = pc.if_else(pc.equal(beside.cast(pa.string()).fill_null(""), ""), column, filled)
+            report.note("filled_down", "Empty cells take the value above them.", column=table.names[i])
 
 
 def header_times(table: Table, kinds: Sequence[Kind], forced: bool) -> tuple[str, dict[int, str]] | None:
@@ -96,7 +111,7 @@ def melt(
         )
     table = _without_empty_rows(table, list(cells), report)
     check_size(len(table) * len(cells), len(kept) + 2)
-    stacked = [table.columns[i] for i in cells]
+    stacked = _without_flags([table.columns[i] for i in cells], report)
     if len({column.type for column in stacked}) > 1:
         stacked = [column.cast(pa.string()) for column in stacked]
     header = _coded(np.repeat(np.arange(len(cells), dtype=np.int32), len(table)), list(cells.values()))
@@ -128,6 +143,20 @@ def _without_empty_rows(table: Table, columns: Sequence[int], report: Report) ->
         "skipped_rows", "Skipped rows that hold no reading.", count=int((~used).sum()), lines=table.lines[~used]
     )
     return table.take(used)
+
+
+def _without_flags(columns: list[Cells], report: Report) -> list[Cells]:
+    """Statistical tables mark some figures with letters, such as p for provisional. A unit would be on all."""
+    spaced = {
+        i
+        for i, own in enumerate(columns)
+        if pa.types.is_string(own.type) and pc.any(pc.match_substring(own, " ")).as_py()
+    }
+    flagged = sum(pc.sum(pc.match_substring_regex(columns[i], _FLAGGED)).as_py() for i in spaced)
+    if not 0 < flagged < 0.8 * sum(map(len, columns)):
+        return columns
+    report.note("flags", "Read figures such as 4.2 p without their letters.", warn=True, count=flagged)
+    return [pc.replace_substring_regex(own, _FLAGGED, r"\1") if i in spaced else own for i, own in enumerate(columns)]
 
 
 def _tiled(column: Cells, times: int) -> Cells:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from elman_engine.streaming import Floats, Integers
-from service.datasets.reading import ids, junk, layouts, time_columns, value_columns
+from service.datasets.reading import ids, junk, layouts, numbered_hours, time_columns, value_columns
 from service.datasets.reading.kinds import Kind
 from service.datasets.reading.table import Codes, Table, check_size, listed, ranked
 from service.datasets.reading.time_cells import Times
@@ -81,6 +81,7 @@ def read(table: Table, options: FileOptions, precedent: Precedent | None, report
     kinds = time_columns.column_kinds(table)
     options = _as_before(table, options, precedent) if precedent else options
     report.layout = "long"
+    layouts.fill_down(table, kinds, report)
     in_header = None if options.layout == "long" else layouts.header_times(table, kinds, options.layout == "transposed")
     if in_header:
         table, names = layouts.melt(table, kinds, *in_header, report)
@@ -158,6 +159,8 @@ def _timed_rows(
     if parts:
         settled, steps = (precedent.rules.times, not precedent.rules.grid.has_times) if precedent else (None, False)
         times = time_columns.read(table, parts, options, settled, steps, report)
+        zone = precedent.rules.grid.timezone if precedent else getattr(options, "timezone", None)
+        numbered_hours.to_clock(table, parts, times, zone)
         if not (keep := times.valid).all():
             junk.check_timeless(table, kinds, parts, keep, strict, report)
             times = times.take(keep)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from service.datasets.reading import header
+from service.datasets.reading import header, nesting
 from service.datasets.reading.table import Cells, Table, check_size, tidy
 from service.datasets.report import Report
 from service.datasets.rules import quoted
@@ -39,7 +39,7 @@ def read_json(data: bytes, header_row: int | None, report: Report) -> Table:
         )
     if isinstance(found, list) and found and all(isinstance(row, list) for row in found):
         return of_lists(found, 1, header_row, report)
-    return of_json(found)
+    return of_json(nesting.spread(found) if isinstance(found, list) else found)
 
 
 def _broken(line: int, error: Exception) -> InvalidData:
@@ -57,6 +57,8 @@ def _read_lines(data: bytes) -> Table:
                 lines.append(number)
         except (RecursionError, ValueError) as error:
             raise _broken(number, error) from error
+    if (readings := nesting.spread(rows)) is not rows:
+        return of_json(readings)
     table = of_json(rows)
     table.lines, table.noun = np.array(lines, np.int32), "Line"
     return table

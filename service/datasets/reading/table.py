@@ -115,7 +115,9 @@ def listed(names: Iterable[str], most: int = 12) -> str:
 
 
 def tidy(text: str) -> str:
-    """Strip padding, and give equal-looking text one spelling."""
+    """Strip padding and the `="..."` that keeps a spreadsheet off a cell, and give equal-looking text one spelling."""
+    if text[:2] == '="' and text[-1] == '"' and text.count('"') == 2:
+        text = text[2:-1]
     return (
         text.strip()
         if text.isascii() and "\0" not in text

@@ -245,7 +245,8 @@ def likeliest(found: Sequence[Times]) -> Times | None:
     fills = [min(fill, 1 / fill) for fill in fills]
     left = [i for i, fill in enumerate(fills) if fill * 1.5 > max(fills)]
     turns = {i: min(np.sum(np.diff(walls[i]) < 0), np.sum(np.diff(walls[i]) > 0)) for i in left}
-    left = [i for i in left if turns[i] == 0] or left
+    # A few dates may be sorted by chance.
+    left = [i for i in left if turns[i] == 0 and len(np.unique(known[i] // DAY)) > 12] or left
     if len(left) > 1 and found[left[-1]].spelling.order == "ymd":
         # Two-digit days read as years give a long yearly series that hardly any file is.
         left = left[-1:] if all(spans[left[-1]] * 10 < spans[i] for i in left[:-1]) else left[:-1]

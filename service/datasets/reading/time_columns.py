@@ -74,7 +74,7 @@ def choose(table: Table, kinds: Sequence[Kind], options: FileOptions) -> Parts:
     found = [(parts, times) for parts in candidates if (times := _tried(look, parts, options))]
     found = [_with_clock(look, kinds, parts, times, options) for parts, times in found]
     found = [(parts, times) for parts, times in found if _is_credible(parts, times, kinds, ranks)]
-    return _finest(found, ranks) if found else _without_dates(look, kinds, free, options)
+    return _finest(found, ranks) if found else _without_dates(table, look, kinds, free, options)
 
 
 def _may_be_date(look: Table, i: int, own: Kind, rank: int, spelling: TimeSpelling) -> bool:
@@ -122,11 +122,15 @@ def _finest(found: list[tuple[Parts, Times]], ranks: Sequence[int]) -> Parts:
     return best
 
 
-def _without_dates(look: Table, kinds: Sequence[Kind], free: Sequence[int], options: FileOptions) -> Parts:
+def _without_dates(
+    table: Table, look: Table, kinds: Sequence[Kind], free: Sequence[int], options: FileOptions
+) -> Parts:
     """Find a column that counts steps. One that is named as a time and is none must not pass for a label."""
     for i in free:
         name, cells = look.names[i], texts(look.columns[i])[:600]
         as_text = kinds[i] == "text" and (words.time_rank(name) > 1 or words.part(name)) and re.search(r"\d", cells[0])
+        if as_text and time_parts.counts_periods(table, i):
+            continue
         if as_text or (kinds[i] == "number" and words.means_date(name) and len(cells[0]) > 4):
             raise look.refusal(0, i, UNREADABLE + " (time_col=none reads the rows in order)")
         if kinds[i] == "number" and (words.counts_steps(name) or options.time_format == "steps"):

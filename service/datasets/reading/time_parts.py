@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from service.datasets.grid import first_day, weekday
 from service.datasets.month_names import month_number
 from service.datasets.reading import time_cells, words
 from service.datasets.reading.kinds import Kind
-from service.datasets.reading.table import Cells, Table, distinct, sample
+from service.datasets.reading.table import Cells, Table, distinct, sample, texts
 from service.datasets.reading.time_cells import Times, each
 from service.datasets.times import NUMBER, Time
 from service.datasets.timing import MAX_INTEGER_DS
@@ -23,6 +24,7 @@ from service.errors import InvalidData
 Parts = dict[str, int]
 
 _IN_ORDER = ("year", "month", "day", "hour", "minute", "second")
+_COUNTED_ROWS = 100_000
 _WITHIN_YEAR = (("month", "day"), ("day of year",), ("week",), ("month",), ("quarter",))
 
 
@@ -52,6 +54,18 @@ def _numbered(cell: str) -> Time:
 def _part(column: Cells, read_one: Callable[[str], Time] = _numbered) -> Times:
     codes, cells = distinct(column)
     return each(cells, read_one).take(codes)
+
+
+def counts_periods(table: Table, i: int) -> bool:
+    """Whether a column named for a period counts without a gap or a year, as `Week 7` or `1-11, 1-12, 2-01` do."""
+    if not words.part(table.names[i]) or not 2 < len(table) <= _COUNTED_ROWS:
+        return False
+    counts = [[int(number) for number in re.findall(r"\d{1,9}", cell)] for cell in texts(table.columns[i])]
+    counts = [own for own in counts if own]
+    if len(counts) < 0.9 * len(table) or {len(own) for own in counts} not in ({1}, {2}) or counts[0][0] > 1:
+        return False
+    low, high = min(own[-1] for own in counts), max(own[-1] for own in counts)
+    return all(b == ([*a[:-1], a[-1] + 1] if a[-1] < high else [a[0] + 1, low]) for a, b in pairwise(counts))
 
 
 def of_columns(table: Table, kinds: Sequence[Kind], columns: Sequence[int]) -> Parts:
@@ -103,7 +117,7 @@ def of_day(look: Table, kinds: Sequence[Kind], dates: Times, taken: Parts) -> Pa
         role = role or ("hour" if named and kinds[i] == "number" else "")
         if i in taken.values() or role not in ("clock", "hour", "minute", "second", "period") or role in found:
             continue
-        times = _time_of_day(look.columns[i], role)
+        times = time_of_day(look.columns[i], role)
         varies = np.any(np.diff(times.wall[order])[same_day])
         if times.valid[dates.valid].mean() > 0.9 and (
             varies or (named and role == "clock") or role in ("minute", "second")
@@ -115,7 +129,7 @@ def of_day(look: Table, kinds: Sequence[Kind], dates: Times, taken: Parts) -> Pa
     return {}
 
 
-def _time_of_day(column: Cells, role: str) -> Times:
+def time_of_day(column: Cells, role: str) -> Times:
     if role == "clock":
         return time_cells.clocks(column)
     part = _part(column)
@@ -135,7 +149,7 @@ def _time_of_day(column: Cells, role: str) -> Times:
 
 def add_clock(table: Table, parts: Parts, days: Times) -> Times:
     clocks = [
-        _time_of_day(table.columns[i], role) for role, i in parts.items() if role in ("clock", "period", *_IN_ORDER[3:])
+        time_of_day(table.columns[i], role) for role, i in parts.items() if role in ("clock", "period", *_IN_ORDER[3:])
     ]
     for clock in clocks[1:]:
         clocks[0].wall += clock.wall

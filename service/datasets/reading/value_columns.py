@@ -8,7 +8,7 @@ import numpy as np
 from elman_engine.streaming import Floats
 from service.datasets import limits
 from service.datasets.numbers import SHORT, Mark, NumberSpelling
-from service.datasets.reading import values, words
+from service.datasets.reading import time_parts, values, words
 from service.datasets.reading.kinds import Kind
 from service.datasets.reading.table import Table, listed, past_limit
 from service.datasets.reading.time_cells import Times
@@ -49,15 +49,13 @@ def read(
     ]
     evidence = {i: values.evidence(table.columns[i], options.na_values) for i in numeric}
     marks = {own.mark for own in evidence.values() if own.mark}
-    # Where the month comes first, decimals follow a point.
-    fallback: Mark | None = "." if times and times.spelling.order == "mdy" else None
+    order = times.spelling.order if times else None
     found = []
     for i in used:
         if i in evidence:
             before = rules.spelling(known.get(i, 0)) if rules else None
-            mark = options.decimal or values.decimal_mark(
-                table, i, evidence[i], marks, report.separator, before.decimal if before else fallback
-            )
+            fallback = before.decimal if before else _customary_mark(order, report.separator, evidence[i])
+            mark = options.decimal or values.decimal_mark(table, i, evidence[i], marks, report.separator, fallback)
             spelling = NumberSpelling(mark, (before and before.unit) or evidence[i].unit)
             column = _numbers(table, i, spelling, options, len(used) > 1 and i not in known, report)
         else:
@@ -72,6 +70,11 @@ def read(
     return found
 
 
+def _customary_mark(order: str | None, separator: str | None, own: values.Evidence) -> Mark | None:
+    """Where the month comes first, decimals follow a point. Where the day does, between semicolons, a comma is one."""
+    return "." if order == "mdy" else "," if (order, separator, own.either) == ("dmy", ";", ",") else None
+
+
 def _skip(table: Table, i: int, why: str, report: Report, warn: bool = False) -> None:
     report.skipped_columns.append(table.names[i])
     if len(report.skipped_columns) <= 50:
@@ -81,6 +84,9 @@ def _skip(table: Table, i: int, why: str, report: Report, warn: bool = False) ->
 def _left_out(table: Table, i: int, kind: Kind, n_columns: int, report: Report) -> bool:
     if kind in ("time", "clock") and n_columns > 1:
         _skip(table, i, "it holds other times. time_col picks it", report)
+        return True
+    if kind == "text" and n_columns > 1 and time_parts.counts_periods(table, i):
+        _skip(table, i, "it counts periods and names no date", report)
         return True
     return False
 

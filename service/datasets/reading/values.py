@@ -50,9 +50,9 @@ def holds_numbers(column: Cells, na_values: Sequence[str]) -> bool:
         len({parts[3] for cell, _ in numbers if (parts := split_number(cell))} - {"", *PREFIXES}) > 1
         and _unit([cell for cell, _ in numbers]) is None
     ):
-        return (
-            sum(not (split_number(cell) or "    ")[3] for cell, _ in numbers) > len(numbers) / 2 or " " in numbers[0][0]
-        )
+        # Labels such as 1A and 2B have no space, decimals or signs.
+        bare = sum(not (split_number(cell) or "    ")[3] for cell, _ in numbers)
+        return bare > len(numbers) / 2 or sum(not cell.isalnum() for cell, _ in numbers) > len(numbers) / 2
     if len(numbers) == len(others) == 1:
         return numbers[0][1] >= others[0][1]
     return len(numbers) > len(others) or not others
@@ -213,11 +213,11 @@ def likely_code(values: Floats) -> float | None:
     """Find a round extreme that stands far from all else, as -200 or 9999 does when it means "missing"."""
     known = values[:: len(values) // 200_000 + 1]
     seen, counts = np.unique(known[~np.isnan(known)], return_counts=True)
-    for at, rest in ((0, seen[1:]), (-1, seen[:-1])) if len(seen) > 4 else ():
+    for at, rest in ((0, seen[1:]), (-1, seen[:-1])) if len(seen) > 2 else ():
         text, gap = f"{seen[at]:g}", np.abs(rest - seen[at]).min()
         nines = bool(re.fullmatch(r"-?99+(\.9+)?|-?3276[78]|65535", text))
-        repeated = counts[at] > 1 and seen[at] < 0 and re.fullmatch(r"-\d0*", text)
-        if (nines or repeated) and (
+        is_round = (counts[at] > 1 or gap > 5 * np.ptp(rest)) and re.fullmatch(r"-\d0*", text)
+        if (nines or is_round) and (
             gap > np.ptp(rest) / 2 or (seen[at] < 0 <= rest[0] and gap > 3 * np.diff(rest[:2])[0])
         ):
             return float(seen[at])
