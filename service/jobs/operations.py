@@ -13,6 +13,7 @@ from service.db.tables.models import aliases
 from service.errors import Conflict, NotFound, Overloaded
 from service.jobs import lifecycle
 from service.jobs.planning import make_plan
+from service.jobs.rehearsal import rehearse
 from service.jobs.schemas import ForecastJob, Job, JobQuery, MetricsQuery, SequenceJob, StepMetrics, Trial
 from service.models import store
 from service.web.schemas import Page, Paging
@@ -24,6 +25,11 @@ _UNATTENDED_SECONDS = 60
 
 
 def submit(database: Database, request: ForecastJob | SequenceJob, max_queued: int) -> Job:
+    # Apart from the write, since it may read the data, and other writers must not wait for that.
+    with database.read() as db:
+        revision = datasets.latest(db, request.dataset)
+        parent_id = store.resolve(db, request.init_from).version_id if request.init_from else None
+        rehearse(db, make_plan(db, request, revision, parent_id), revision)
     with database.write() as db:
         revision_id = datasets.latest(db, request.dataset).id
         # Read again under the lock, which keeps the dataset from being deleted until the job holds it.

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Discriminator, Field, Tag, model_validator
 
 from elman_engine.forecast.settings import ForecastSettings
 from elman_engine.sequence.settings import SequenceSettings
+from service.jobs import spellings
 from service.models.schemas import ModelReference, Task, examples
 from service.web.schemas import Label, Moment, Name, Paging, Strict
 
@@ -69,6 +70,11 @@ class ForecastJob(ForecastSettings, ForecastColumns, JobFields):
     task: Literal["forecast"] = "forecast"
     h: int | None = Field(None, description="Steps to forecast. Required without `init_from`.")  # type: ignore[assignment]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _respelled(cls, body: Any) -> Any:
+        return spellings.forecast(body) if isinstance(body, dict) else body
+
 
 class SequenceJob(SequenceSettings, SequenceColumns, JobFields):
     model_config = examples(
@@ -76,6 +82,11 @@ class SequenceJob(SequenceSettings, SequenceColumns, JobFields):
     )
 
     task: Literal["sequence"]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respelled(cls, body: Any) -> Any:
+        return spellings.sequence(body) if isinstance(body, dict) else body
 
 
 def _task(body: Any) -> Any:

@@ -43,7 +43,7 @@ def advance(database: Database, search_id: int) -> bool:
             return False
         if trial:
             # Another worker may have asked for this number too. One of the two is kept.
-            db.execute(rows.insert(db, jobs).values(trial).on_conflict_do_nothing())
+            db.execute(rows.insert(db.dialect.name, jobs).values(trial).on_conflict_do_nothing())
         else:
             _conclude(db, search_id)
     return True

@@ -25,6 +25,8 @@ from service.models.panels import Table, history_lengths, scored_columns
 from service.models.publishing import Draft, series_rows
 from service.models.schemas import Lineage, Provenance
 
+_UNUSED = {"windows": 0, "left_out": "It has no value of the target in the rows that the job learned from."}
+
 
 def train(attempt: Attempt, reporter: Reporter, memory_mb: int | None) -> tuple[Draft, float | None]:
     """Return the trained version and its held-out error."""
@@ -33,14 +35,14 @@ def train(attempt: Attempt, reporter: Reporter, memory_mb: int | None) -> tuple[
     revision = attempt.read(lambda db: datasets.revision(db, job.revision_id))
     parent_row = job.init_version_id and attempt.read(lambda db: store.stored_version(db, job.init_version_id))
     parent = store.load(parent_row).model if parent_row else None
-    columns = _columns(plan, revision, parent)
+    columns = columns_of(plan, revision, parent)
     check_memory(_peak_memory(attempt, revision, columns, settings), memory_mb)
-    table = attempt.read(lambda db: _training_rows(db, plan, revision, columns))
+    table = attempt.read(lambda db: training_rows(db, plan, revision, columns))
     resume = attempt.write(lambda db: lifecycle.rewind(db, job.id)) if job.attempt else None
     options = {"init_from": parent, "resume": resume, "on_progress": reporter}
     trained: Trained[Any]
     if plan.task == "forecast":
-        trained = ee.train_forecaster(table.panel, columns, table.grid.calendar, _roles(plan), settings, **options)
+        trained = ee.train_forecaster(table.panel, columns, table.grid.calendar, roles_of(plan), settings, **options)
     else:
         trained = ee.train_sequence(table.panel, columns, **plan.columns, settings=settings, **options)
     clock, ds = table.latest()
@@ -61,24 +63,29 @@ def train(attempt: Attempt, reporter: Reporter, memory_mb: int | None) -> tuple[
         trained_through=ds,
         trained_through_clock=clock,
     )
-    return Draft(trained.model, provenance, series_rows(table.ids, trained.by_series)), trained.score
+    index = attempt.read(lambda db: datasets.series_index(db, revision.id))
+    unused = sorted({extent.unique_id for extent in index}.difference(table.ids))
+    series = series_rows([*table.ids, *unused], [*trained.by_series, *[_UNUSED] * len(unused)])
+    return Draft(trained.model, provenance, series), trained.score
 
 
-def _roles(plan: Plan) -> Roles:
+def roles_of(plan: Plan) -> Roles:
     return TypeAdapter(Roles).validate_python(plan.columns)
 
 
-def _columns(plan: Plan, revision: datasets.Revision, parent: Any) -> tuple[Column, ...]:
+def columns_of(plan: Plan, revision: datasets.Revision, parent: Any) -> tuple[Column, ...]:
     """The columns to read. Those of a parent keep its labels, in its order, since its weights go by position."""
     known = {column.name: column for column in (*revision.rules.columns, *(scored_columns(parent) if parent else ()))}
-    names = _roles(plan).names if plan.task == "forecast" else plan.columns["input_cols"] + plan.columns["output_cols"]
+    names = (
+        roles_of(plan).names if plan.task == "forecast" else plan.columns["input_cols"] + plan.columns["output_cols"]
+    )
     return tuple(known[name] for name in names)
 
 
-def _training_rows(db: sa.Connection, plan: Plan, revision: datasets.Revision, columns: tuple[Column, ...]) -> Table:
+def training_rows(db: sa.Connection, plan: Plan, revision: datasets.Revision, columns: tuple[Column, ...]) -> Table:
     table = Table.of(revision.rules, datasets.read_series(db, revision), columns)
     if plan.task == "forecast":
-        table = table.head(history_lengths(table.panel, _roles(plan)))
+        table = table.head(history_lengths(table.panel, roles_of(plan)))
     table = table.without_empty_series()
     if not table.ids:
         raise InvalidData(f'Dataset "{revision.dataset}" has no value of "{columns[0].name}" to learn from. Add some.')
@@ -91,7 +98,7 @@ def _peak_memory(attempt: Attempt, revision: datasets.Revision, columns: tuple[C
 
     plan, panel_bytes = attempt.plan, revision.rows * (len(columns) + 1) * 8
     if plan.task == "forecast":
-        training_bytes = forecast.peak_memory(revision.rows, revision.n_series, columns, _roles(plan), settings)
+        training_bytes = forecast.peak_memory(revision.rows, revision.n_series, columns, roles_of(plan), settings)
     else:
         index = attempt.read(lambda db: datasets.series_index(db, revision.id))
         longest = max((extent.length for extent in index), default=1)

@@ -1,11 +1,14 @@
 """Run a version on given rows and look inside it: outputs, hidden states, weights and gradients."""
 
+from string import digits
 from typing import Any
 
 import numpy as np
 
 from elman_engine.streaming import Panel
 from service.datasets import store as datasets
+from service.datasets.grid import Grid
+from service.datasets.rules import Rules
 from service.db import Database
 from service.errors import InvalidData, TooLarge
 from service.models import store
@@ -22,6 +25,7 @@ def predict(database: Database, cache: store.VersionCache, reference: str, reque
         version = cache.get(db, store.resolve(db, reference).version_id)
     model = store.sequence_model(version)
     table = _given(version, request.rows, model.columns)
+    _refuse_absent_inputs(request.rows, model.columns, table.panel)
     single, size = len(table.ids) == 1, model.network.architecture.state_size
     if request.state is not None and not (single and len(request.state) == size):
         raise InvalidData(f"state: give the {size} numbers of an earlier reply, and the rows of one series.")
@@ -65,11 +69,29 @@ def memory_profile(
     return MemoryProfile(model=version.name, version=version.number, profile=profile)
 
 
+def _fields(rows: Any) -> set[str]:
+    return set(rows) if isinstance(rows, dict) else set().union(*rows)
+
+
+def _refuse_absent_inputs(rows: Any, columns: Any, panel: Panel) -> None:
+    """A null is a missing value, but an input that no row names is a mistake. `x` may stand for `x0`."""
+    fields = _fields(rows)
+    for column, values in zip(columns, panel.values.T, strict=True):
+        if fields.isdisjoint((column.name, column.name.rstrip(digits))) and np.isnan(values).all():
+            raise InvalidData(f'rows: none has the input "{column.name}". Add it, as null where it is missing.')
+
+
 def _given(version: store.LoadedVersion, rows: Any, columns: Any) -> Table:
-    series = datasets.read_history(version.rules, rows)
+    rules = version.rules
+    if version.model.kind == "sequence" and rules.grid.has_times and "ds" not in _fields(rows):
+        # The plain network reads no calendar, so the order of the rows is enough.
+        rules = Rules(
+            Grid(None), rules.columns, numbers=rules.numbers, na_values=rules.na_values, counters=rules.counters
+        )
+    series = datasets.read_history(rules, rows)
     if not series:
         raise InvalidData("rows: there are none. Send at least one.")
-    return Table.of(version.rules, series, columns)
+    return Table.of(rules, series, columns)
 
 
 def _sample(

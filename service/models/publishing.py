@@ -16,9 +16,8 @@ from service.models import aliases, store
 from service.models.schemas import Provenance, SeriesMetrics, Signature
 
 if TYPE_CHECKING:
-    from elman_engine.sequence.model import SequenceModel
-
     from elman_engine.forecast.model import Forecaster
+    from elman_engine.sequence.model import SequenceModel
 
 FIRST_VERSION = "It is the model's first version."
 _SERIES_FIELDS = ("unique_id", "windows", *SERIES_SCORES, "note")
@@ -53,7 +52,7 @@ def publish(
     parent_id: int | None = None,
 ) -> tuple[int, int]:
     """Store the next version of a model, and return its id and number. The model stays locked until the commit."""
-    counted = rows.insert(db, models).values(name=name, last_number=1)
+    counted = rows.insert(db.dialect.name, models).values(name=name, last_number=1)
     counted = counted.on_conflict_do_update(index_elements=["name"], set_={"last_number": models.c.last_number + 1})
     model_id, number = db.execute(counted.returning(models.c.id, models.c.last_number)).one()
     version = versions.insert().values(
@@ -88,7 +87,7 @@ _ADD_SERIES = rows.ManyRows(
 def _inherit_series(db: sa.Connection, version_id: int, parent_id: int) -> None:
     """Fine-tuned weights still hold what the parent learned, so erasing one of its series must list them too."""
     theirs = sa.select(sa.literal(version_id, sa.BigInteger), series_metrics.c.unique_id, sa.literal(_INHERITED))
-    statement = rows.insert(db, series_metrics).from_select(
+    statement = rows.insert(db.dialect.name, series_metrics).from_select(
         ["version_id", "unique_id", "note"], theirs.where(series_metrics.c.version_id == parent_id)
     )
     db.execute(statement.on_conflict_do_nothing())

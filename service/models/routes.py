@@ -8,7 +8,9 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from service.datasets.export import csv_bytes
+from service.datasets.receiving import received
 from service.models import aliases, backtests, forecasting, inspection, operations, schemas, transfer
+from service.models.bands import Bands
 from service.models.store import AppVersions
 from service.web.bodies import bounded
 from service.web.dependencies import AppDatabase
@@ -70,7 +72,8 @@ def forecast(
     cache: AppVersions,
 ) -> Response:
     """Forecast every series of a dataset or of `history`, as one table. Nothing is stored."""
-    result = forecasting.forecast(database, cache, name, request, query)
+    bands = query.model_copy(update=request.model_dump(include=set(Bands.model_fields), exclude_defaults=True))
+    result = forecasting.forecast(database, cache, name, request, bands)
     if query.format == "csv":
         # A warning may name a column, and a header is ASCII.
         headers = {"Elman-Warnings": quote(" ".join(result.warnings), safe=' ,"')[:2000]} if result.warnings else None
@@ -103,8 +106,9 @@ def list_versions(name: ModelName, paging: AnyPage, database: AppDatabase) -> Pa
 async def import_version(
     name: Annotated[Name, Path(examples=["load"])], request: Request, database: AppDatabase, by: Caller
 ) -> schemas.Version:
-    """Add an exported safetensors file, sent as the body, as the model's next version."""
-    data = await Request(request.scope, bounded(request.receive, transfer.MAX_FILE_BYTES)).body()
+    """Add an exported safetensors file, sent as the body or as the form field `file`, as the model's next version."""
+    async with received(Request(request.scope, bounded(request.receive, transfer.MAX_FILE_BYTES))) as path:
+        data = await run_in_threadpool(path.read_bytes)
     return await run_in_threadpool(transfer.import_version, database, name, data, by)
 
 

@@ -185,7 +185,9 @@ class ForecastQuery(Bands):
     format: Literal["json", "csv"] = "json"
 
 
-class ForecastRequest(Strict):
+class ForecastRequest(Bands):
+    """`level`, `quantiles` and `h` may stand here or in the query. Those given here win."""
+
     model_config = examples(
         {"dataset": "load"},
         {"history": [{"ds": "2026-03-01T09:00:00", "y": 4.0}, {"ds": "2026-03-01T10:00:00", "y": 4.2}]},

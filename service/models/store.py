@@ -18,9 +18,8 @@ from service.db.tables.models import aliases, models, versions
 from service.errors import InvalidData, NotFound
 
 if TYPE_CHECKING:
-    from elman_engine.sequence.model import SequenceModel
-
     from elman_engine.forecast.model import Forecaster
+    from elman_engine.sequence.model import SequenceModel
 
 CHAMPION = "champion"
 CACHE_BYTES = 256 * 2**20
@@ -63,6 +62,8 @@ def find_model(db: sa.Connection, name: str, lock: bool = False) -> int:
 
 
 def unknown_model(name: str) -> NotFound:
+    if ":" in name or "@" in name:
+        return NotFound(f'"{name}" names a version, and this path takes a model. Use /versions/N or /aliases/ALIAS.')
     return NotFound(f'There is no model "{name}". Train one with POST /v1/jobs, or list them with GET /v1/models.')
 
 
