@@ -109,7 +109,7 @@ def suite(api, options):
         results[name] = {method: mase / spec["mase"]["seasonal_naive"] for method, mase in scores.items()}
         results[name] |= runs[["coverage", "seconds"]].mean().to_dict()
         results[name] |= {"peer_seconds": peer_seconds(options.peer, case)} if options.peer else {}
-        print(name, {key: round(value, 3) for key, value in results[name].items()}, flush=True)
+        print(name, {key: round(float(value), 3) for key, value in results[name].items()}, flush=True)
     table = pd.DataFrame(results).T.drop(columns="seasonal_naive")
     overall = {"coverage": table.coverage.mean(), **table.filter(like="seconds").sum()}
     table.loc["all"] = {**np.exp(np.log(table).mean()), **overall}

@@ -86,7 +86,7 @@ class Layout:
         plan[at.SPAN] = max(4 * short, 2 * min(long, 7 * short), 24)
         forgotten = -math.log(1e-5)
         plan[at.MEMORY] = forgotten * max(max(short, long) / -math.log(1 - at.SLOW_RATE), 4 * plan[at.SPAN], 13 * pace)
-        plan[at.SETTLED] = max(2 * short, 16)
+        plan[at.SETTLED] = max(short + min(short, 24), 16)
         plan[[at.PAST, at.FUTURE, at.STATIC]] = self.counts
         return plan
 

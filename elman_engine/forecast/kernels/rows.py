@@ -17,7 +17,8 @@ FACTS = 5
 
 @helper
 def _note(plan: Integers, state: Floats, unit: float, clock: int, facts: Floats) -> None:
-    facts[UNIT], facts[PEAK] = unit, state[at.PEAK] if state[at.SEEN] >= plan[at.SETTLED] else math.nan
+    facts[UNIT] = unit
+    facts[PEAK] = max(state[at.PEAK], state[at.ALARM]) if state[at.SEEN] >= plan[at.SETTLED] else math.nan
     facts[FLOOR] = -math.inf if state[at.NEGATIVE] > 0 else 0.0
     facts[SCALE] = state[at.NAIVE] if state[at.SEEN] > 1 else math.nan
     lag = wrap(clock % plan[at.RING] - plan[at.CYCLE], plan[at.RING])

@@ -203,6 +203,9 @@ def _trimmed(plan: Integers, block: Floats, value: float, expected: float) -> fl
     if seen <= plan[at.SETTLED] or peak == 0:
         block[at.PEAK] = 3 * min(block[at.UNIT + 1], block[at.UNIT])
         return value
+    # Where residuals linger, as in a smooth series, the peak is small beside them, and little of one is news.
+    news = peak / max(peak, 4 * block[at.UNIT + 2])
+    block[at.ALARM] = max(0.85 * block[at.ALARM], abs(residual) * news * news)
     peak = max(peak, min(block[at.UNIT], size))
     block[at.PEAK] = max(peak * (1 - max(0.3 / seen, 1 / at.PEAK_SPAN)), min(size, 2 * peak))
     block[at.TRIMMED] = size > 2 * peak and seen > 2 * plan[at.RING] and not block[at.TRIMMED]
