@@ -15,7 +15,7 @@ from service.datasets import limits
 from service.datasets.numbers import MISSING, PREFIXES, SHORT, Mark, NumberSpelling, fits_mark, split_number
 from service.datasets.parallel import in_parallel
 from service.datasets.reading.kinds import kind
-from service.datasets.reading.table import Cells, Table, distinct, encoded, is_text, ranked, sample, texts
+from service.datasets.reading.table import Cells, Table, distinct, encoded, is_text, pieces, ranked, sample, texts
 from service.datasets.rules import is_missing_label, missing_numbers, read_cell
 
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -149,8 +149,9 @@ def numbers(table: Table, i: int, spelling: NumberSpelling, na_values: Sequence[
             rows.append(np.flatnonzero(slow) + start)
         start += len(chunk)
     if left:
-        codes, cells = distinct(pa.chunked_array(left))
-        values[np.concatenate(rows)] = np.array([_read(cell, spelling, na_values) for cell in cells])[codes]
+        codes, cells = encoded(pa.chunked_array(left))
+        read = (_read(cell, spelling, na_values) for piece in pieces(len(cells)) for cell in texts(cells[piece]))
+        values[np.concatenate(rows)] = np.fromiter(read, np.float64, len(cells))[codes]
     for code in missing_numbers(na_values):
         values[values == code] = np.nan
     if np.any(bad := (values > limits.MAX_MAGNITUDE) | (values < -limits.MAX_MAGNITUDE)):
@@ -183,6 +184,9 @@ def _convert(chunk: Cells, spelling: NumberSpelling, na_values: Sequence[str]) -
         with suppress(pa.ArrowInvalid):
             return _floats(chunk), None
     cells = _nulled(pc.utf8_trim_whitespace(chunk), na_values)
+    if spelling.unit not in ("", SHORT):
+        unit = re.escape(spelling.unit)
+        cells = pc.replace_substring_regex(cells, rf"^(-?[\d.,]+) ?{unit}$|^{unit} ?([\d.,]+)$", r"\1\2")
     with suppress(pa.ArrowInvalid):
         if spelling.decimal == ".":
             return _floats(cells), None
