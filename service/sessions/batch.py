@@ -12,7 +12,7 @@ from service.errors import InvalidData, ServiceError
 from service.models.store import LoadedVersion, VersionCache
 from service.sessions import intake, log, replies, scores, snapshots
 from service.sessions.future import Futures
-from service.sessions.history import Histories
+from service.sessions.history import EARLIEST, Histories
 from service.sessions.live import Cache, Live, absences, save
 from service.sessions.replies import Turn
 from service.sessions.streams import Streams, Stretches
@@ -64,6 +64,9 @@ def _serve_wave(db: sa.Connection, version: LoadedVersion, turns: Sequence[Turn]
         live.active_at = now
     _log_late(db, version, lives, changes)
     snapshots.restore(db, version, lives)
+    for live, entries in zip(lives, changes, strict=True):
+        if entries and intake.starts_afresh(live, min(entries)):
+            live.state = None
     streams = Streams(version, lives[0].layout, [live.state for live in lives])
     if any(changes):
         _advance(db, streams, turns, changes, now)
@@ -171,7 +174,7 @@ def _advance(db: sa.Connection, streams: Streams, turns: Sequence[Turn], changes
     for slot, ((task, live), by_step) in enumerate(zip(turns, changes, strict=True)):
         if by_step:
             entries = sorted(by_step.values(), key=_step_of)
-            first_step = entries[0][0] if live.last_step is None else live.last_step + 1
+            first_step = entries[0][0] if live.state is None else live.state.step + 1
             owners += [len(moving)] * len(entries)
             flat += entries
             moving.append((slot, task, live, entries, first_step))
@@ -189,6 +192,8 @@ def _advance(db: sa.Connection, streams: Streams, turns: Sequence[Turn], changes
         for reading in task.readings:
             if reading.error is None and (logged := changes[slot].get(reading.step)):
                 reading.answer = logged[1]
+        # A state that starts after a long silence is saved at once, as no rebuild would take the same path.
+        base_step = live.state.base_step if live.state else first_step - 1 if live.last_step is None else EARLIEST
         sealed += log.append(live, entries)
-        live.state = streams.state(slot, entries[-1][0], live.state.base_step if live.state else first_step - 1)
+        live.state = streams.state(slot, entries[-1][0], base_step)
     log.store(db, sealed)

@@ -93,6 +93,6 @@ def _series(session: Live, histories: Histories, rules: Rules) -> datasets.Serie
 
 
 def _first_step(steps: np.ndarray, last_step: int) -> int:
-    """Leave out stray readings from a wrong clock: a few that lie further before the rest than a session may skip."""
+    """Leave out what lies before a silence from which the session started afresh, such as a wrong clock's 1970."""
     far = (np.diff(steps) > MAX_SKIPPED_PER_SESSION + 1).nonzero()[0]
     return int(steps[far[-1] + 1] if len(far) else steps.min(initial=last_step))

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
+from service.datasets.rules import SINGLE_ID
 from service.errors import Conflict, InvalidData, Overloaded, ServiceError
 from service.sessions.layout import Cells
 from service.sessions.live import Live
@@ -13,17 +14,18 @@ from service.sessions.tasks import MAX_SKIPPED_PER_REQUEST, MAX_SKIPPED_PER_SESS
 # A device with a wrong clock must not drag its session into the future, where every true reading is late.
 MAX_AHEAD_DAYS = 31
 MIN_AHEAD_STEPS = 12
+MAX_AHEAD_WITHOUT_TIMES = 10_000
 
 
 def place(live: Live, task: Task) -> int | None:
     """Read each row's values and time. Return the session's phase, which its first reading settles."""
     layout, latest = live.layout, live.last_step
     phase = None if latest is None else live.phase
-    series = task.readings[0].row.get("unique_id") if task.readings else None
+    series = live.unique_id if live.revision_id and live.unique_id != SINGLE_ID else None
     for reading in task.readings:
         try:
-            if reading.row.get("unique_id") != series:
-                raise InvalidData("These rows have more than one `unique_id`. Send each series to its own session.")
+            if (named := reading.row.get("unique_id")) is not None and str(named) != (series := series or str(named)):
+                raise InvalidData(f"This row is of another series than {series!r}. Send each to its own session.")
             reading.cells = layout.cells(reading.row)
             if (ds := reading.row.get("ds")) is None:
                 phase, reading.step = _next_step(live, phase, latest)
@@ -52,6 +54,11 @@ def _next_step(live: Live, phase: int | None, latest: int | None) -> tuple[int, 
 def _refuse_far_future(live: Live, ds: object, step: int, phase: int, latest: int | None) -> None:
     grid = live.layout.rules.grid
     if not grid.has_times:
+        if latest is not None and step > latest + MAX_AHEAD_WITHOUT_TIMES:
+            raise InvalidData(
+                f"{ds} is past the limit of {MAX_AHEAD_WITHOUT_TIMES:,} steps after the latest, {latest}. Check `ds`.",
+                code="too_far_ahead",
+            )
         return
     now = time.time()
     today = grid.step_at(now, phase)
@@ -85,14 +92,14 @@ def judge(live: Live, task: Task, phase: int, held: dict[int, Entry], oldest_ste
     """
     changes: dict[int, Entry] = {}
     if len(task.readings) > 1:
-        _pair_repeated_times(task.readings)
+        _pair_repeated_times(live, task.readings)
     latest = live.last_step
     for reading in task.readings:
         if reading.error is not None:
             continue
         try:
             if reading.later_step is not None:
-                reading.step = _choose_step(live, reading, reading.later_step, latest, held)
+                reading.step = _choose_step(live, reading, reading.later_step, latest, held, task.terms.replace)
             entry = _merge(live, reading, phase, held.get(reading.step), task.terms.replace)
         except ServiceError as error:
             reading.status, reading.error = "error", error
@@ -136,19 +143,33 @@ def _merge(live: Live, reading: Reading, phase: int, stored: Entry | None, repla
     return [step, stored[1], *merged]
 
 
-def _pair_repeated_times(readings: Sequence[Reading]) -> None:
-    """A local time that one request holds twice, on the night the clocks go back, is both of its steps in order."""
+def _pair_repeated_times(live: Live, readings: Sequence[Reading]) -> None:
+    """A local time that one request holds twice is both of its steps, in the order that the request runs in."""
     repeats = defaultdict(list)
     for reading in readings:
         if reading.later_step is not None:
             repeats[reading.step, reading.later_step].append(reading)
+    if not repeats:
+        return
+    plain = [reading.step for reading in readings if reading.later_step is None and reading.error is None]
+    # Each repeated time counts once, where it first shows.
+    orders = [plain, [step for step, _ in repeats]]
+    forwards = all(steps == sorted(steps) for steps in orders)
+    backwards = all(steps == sorted(steps, reverse=True) for steps in orders)
     for (_, later_step), pair in repeats.items():
-        if len(pair) == 2:
-            pair[1].step = later_step
+        if len(pair) != 2:
+            continue
+        if forwards or backwards:
+            pair[forwards].step = later_step
             pair[0].later_step = pair[1].later_step = None
+        else:
+            for reading in pair:
+                reading.status, reading.error = "error", _ambiguous(live, reading)
 
 
-def _choose_step(live: Live, reading: Reading, later: int, latest: int | None, held: dict[int, Entry]) -> int:
+def _choose_step(
+    live: Live, reading: Reading, later: int, latest: int | None, held: dict[int, Entry], replace: bool
+) -> int:
     """Place a repeated local time by what the session has seen. A second reading never passes for a retry."""
     earlier = reading.step
     if latest is None or latest < earlier:
@@ -163,9 +184,13 @@ def _choose_step(live: Live, reading: Reading, later: int, latest: int | None, h
             return later
     elif same_earlier and same_later is not None:
         return earlier
-    elif not same_earlier and same_later is None:
+    elif not same_earlier and same_later is None and not replace:
         return later
-    raise InvalidData(
+    raise _ambiguous(live, reading)
+
+
+def _ambiguous(live: Live, reading: Reading) -> InvalidData:
+    return InvalidData(
         f"{reading.row['ds']} happens twice in {live.layout.rules.grid.timezone}, and the session's readings do not "
         "show which is meant. Send it with its UTC offset.",
         code="ambiguous_time",
@@ -178,6 +203,11 @@ def _matches(cells: Cells, stored: Entry | None) -> bool | None:
     return all(new is None or new == old for old, new in zip(stored[2:], cells, strict=True))
 
 
+def starts_afresh(live: Live, step: int) -> bool:
+    """After so long a silence nothing earlier shows in a forecast, so the gap is not stepped through."""
+    return live.last_step is not None and step - live.last_step - 1 > MAX_SKIPPED_PER_SESSION
+
+
 def _count_gaps(live: Live, task: Task, changes: dict[int, Entry]) -> None:
     """Note the steps that each new reading skips, and take back the readings that skip too many."""
     previous, total = live.last_step, 0
@@ -186,10 +216,13 @@ def _count_gaps(live: Live, task: Task, changes: dict[int, Entry]) -> None:
         if previous is not None and reading.step <= previous:
             continue
         skipped = 0 if previous is None else reading.step - previous - 1
+        if previous == live.last_step and starts_afresh(live, reading.step):
+            reading.skipped, previous = skipped, reading.step
+            continue
         if total + skipped > MAX_SKIPPED_PER_SESSION:
             reading.error = InvalidData(
-                f"{reading.row.get('ds')} would skip {skipped:,} steps, and the limit is {MAX_SKIPPED_PER_SESSION:,}. "
-                "Check the time, or open a new session.",
+                f"{reading.row.get('ds')} is too far from the other readings: the gaps between those of one request "
+                f"may add up to {MAX_SKIPPED_PER_SESSION:,} steps. Check the time, or send it alone.",
                 code="gap_too_long",
             )
         elif skipped > task.terms.skips_left:

@@ -197,10 +197,10 @@ def test_what_is_missing_or_out_of_reach_says_so(tab):
     tab.context.set_offline(True)
     click(page, "Sessions")
     expect(page.get_by_role("alert")).to_contain_text("Check that elman serve is running")
-    tab.errors = [error for error in tab.errors if "ERR_INTERNET_DISCONNECTED" not in error]
     tab.context.set_offline(False)
     click(page, "Try again")
     expect(page.get_by_role("heading", name="Sessions", exact=True)).to_be_visible()
+    tab.errors = [error for error in tab.errors if "ERR_INTERNET_DISCONNECTED" not in error]
 
 
 def test_the_api_reference_works_from_our_own_files(tab):

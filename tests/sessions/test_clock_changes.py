@@ -34,3 +34,25 @@ def test_a_second_reading_with_the_same_value_is_not_dropped_as_a_retry(sqlite_a
     observe(sqlite_api, session, LOCAL[TRAINED : FIRST_PASS + 4])
     assert_refused(send(sqlite_api, session, [LOCAL[FIRST_PASS]]), 422, "offset")
     assert ok(sqlite_api.get(session))["cutoff"] == "2025-10-26T02:45:00+02:00"
+
+
+def test_a_backlog_is_read_in_the_order_that_it_runs_in(sqlite_api, model):
+    session, twin = (open_session(sqlite_api, model, unique_id="m0") for _ in range(2))
+    backlog = LOCAL[TRAINED:]
+    assert_refused(send(sqlite_api, session, backlog[::2] + backlog[1::2]), 422, "offset")
+    newest_first = observe(sqlite_api, session, backlog[::-1])
+    assert newest_first["forecast"] == observe(sqlite_api, twin, WITH_OFFSETS[TRAINED:])["forecast"]
+
+
+def test_a_correction_is_not_taken_for_the_second_reading(sqlite_api, model):
+    session = open_session(sqlite_api, model, unique_id="m0")
+    observe(sqlite_api, session, LOCAL[TRAINED : FIRST_PASS + 4])
+    assert_refused(send(sqlite_api, session, [LOCAL[FIRST_PASS] | {"y": 1}], on_conflict="replace"), 422, "offset")
+
+
+def test_a_device_that_starts_with_its_clock_at_1970_recovers(sqlite_api, model):
+    session, twin = (open_session(sqlite_api, model) for _ in range(2))
+    observe(sqlite_api, session, [{"ds": "1970-01-01T00:00:00Z", "y": 500}])
+    reply = observe(sqlite_api, session, WITH_OFFSETS[:50])
+    assert reply["skipped"] > 1_000_000
+    assert reply["forecast"] == observe(sqlite_api, twin, WITH_OFFSETS[:50])["forecast"]

@@ -106,7 +106,7 @@ def test_a_reading_too_old_to_matter_is_still_logged(api, session):
         ('"y": 1e308', "y"),
         ('"y": "abc"', "abc"),
         ('"z": 1', "z"),
-        ('"unique_id": "m2"', "more than one"),
+        ('"unique_id": "m2"', "another series"),
     ],
 )
 def test_a_bad_reading_is_named_and_changes_nothing(api, fleet, session, field, word):

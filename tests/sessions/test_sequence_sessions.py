@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tests.support.calls import ok, train, upload
-from tests.support.streaming import assert_refused, observe, open_session
+from tests.support.streaming import assert_refused, observe, open_session, send
 
 
 def test_a_session_answers_each_input_as_one_pass_would(api):
@@ -20,3 +20,4 @@ def test_a_session_answers_each_input_as_one_pass_would(api):
     retried = observe(api, session, rows[5:6])
     assert (retried["duplicates"], retried["ds"], retried["probabilities"]) == (1, [5], replies[5]["probabilities"])
     assert_refused(api.get(f"{session}/forecast"), 422, "no forecast")
+    assert_refused(send(api, session, [rows[0] | {"ds": 200_000}]), 422, "limit")
