@@ -122,7 +122,7 @@ def _joined(parts: list[Forecasts], h: int) -> Forecasts:
     empty = Forecasts(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, h, 3)), np.empty((0, h)))
     whole = Forecasts._make(map(np.concatenate, zip(empty, *parts, strict=True)))
     order = np.lexsort((whole.origins, whole.series))
-    return Forecasts(*(array[order] for array in whole))
+    return Forecasts._make(array[order] for array in whole)
 
 
 def _warnings(metrics: dict[str, Any]) -> list[str]:
