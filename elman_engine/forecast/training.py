@@ -23,12 +23,16 @@ from elman_engine.forecast.readout import Shape
 from elman_engine.forecast.settings import ForecastSettings, Roles
 from elman_engine.network import Architecture, Array
 from elman_engine.progress import Progress, Trained
-from elman_engine.streaming import Calendar, Column, Panel
+from elman_engine.streaming import Calendar, Column, Integers, Panel
 from elman_engine.training import Fit, Run
 
 CHECKS = 16  # of the validation loss, in a phase that runs to its end
 RAMP = 10  # steps over which the learning rate rises; in the last phase it then falls along a cosine
 HOLDOUT_SHARE = 0.5  # of the steps and of the time, where a refit follows
+SEEN_BY_PARENT = (
+    "The version in init_from may have trained on the backtest's rows, so these scores can be too good. "
+    "Backtest it again on later rows."
+)
 
 
 def train_forecaster(
@@ -39,10 +43,14 @@ def train_forecaster(
     settings: ForecastSettings,
     *,
     init_from: Forecaster | None = None,
+    seen: Integers | None = None,
     resume: bytes | None = None,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Trained[Forecaster]:
-    """`panel` has `columns`, of which `roles` names some. The same arguments always give the same model."""
+    """`panel` has `columns`, of which `roles` names some. The same arguments always give the same model.
+
+    `seen` counts the first rows of each series that `init_from` may have trained on. The backtest starts after them.
+    """
     panel, columns = preparation.select(panel, columns, roles)
     begins, checks, tests, ends = preparation.split(panel, settings.h)
     settings = preparation.complete(settings, panel, tests, calendar, init_from)
@@ -58,7 +66,12 @@ def train_forecaster(
     training, validation = examples.region(begins, checks, tests), examples.region(checks, tests, tests)
     first = _fit(run, "holdout", ensemble, params, examples, training, validation, planned, share)
     model = finish(ensemble, first.params, examples, validation, calendar, preparation.floored(panel, tests))
-    result = backtest(model, panel, first_origins=tests - begins)
+    unseen = seen is not None and (ends - begins - seen >= settings.h).any()
+    result = backtest(
+        model, panel, first_origins=np.maximum(tests - begins, seen if seen is not None and unseen else 0)
+    )
+    if seen is not None and not unseen and (seen > tests - begins).any():
+        result.metrics["warnings"].append(SEEN_BY_PARENT)
 
     # An early best is some evidence that less training is better, but it rests on few rows.
     steps = round((most - planned) * math.sqrt(first.best_step / first.steps if first.steps else 1))

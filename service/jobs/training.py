@@ -39,14 +39,16 @@ def train(attempt: Attempt, reporter: Reporter, memory_mb: int | None) -> tuple[
     check_memory(_peak_memory(attempt, revision, columns, settings), memory_mb)
     table = attempt.read(lambda db: training_rows(db, plan, revision, columns))
     resume = attempt.write(lambda db: lifecycle.rewind(db, job.id)) if job.attempt else None
-    options = {"init_from": parent, "resume": resume, "on_progress": reporter}
+    earlier = Provenance.model_validate(parent_row.provenance) if parent_row else None
+    options: dict[str, Any] = {"init_from": parent, "resume": resume, "on_progress": reporter}
     trained: Trained[Any]
     if plan.task == "forecast":
+        options["seen"] = table.rows_through(earlier.trained_through_clock) if earlier else None
         trained = ee.train_forecaster(table.panel, columns, table.grid.calendar, roles_of(plan), settings, **options)
     else:
         trained = ee.train_sequence(table.panel, columns, **plan.columns, settings=settings, **options)
     clock, ds = table.latest()
-    if parent_row and (earlier := Provenance.model_validate(parent_row.provenance)).trained_through_clock > clock:
+    if earlier and earlier.trained_through_clock > clock:
         clock, ds = earlier.trained_through_clock, earlier.trained_through
     lineage = Lineage(
         dataset=revision.dataset,
