@@ -18,7 +18,7 @@ class Settings(BaseSettings):
         default_factory=_default_database_url,
         description="`sqlite:///path` or `postgresql://...`. By default, a SQLite file in the user's data folder.",
     )
-    session_cache_mb: int = Field(512, ge=0, description="Memory for session states, per API process.")
+    session_cache_mb: int = Field(400, ge=0, description="Memory for session states, per API process.")
     session_expiry_seconds: float | None = Field(
         None, gt=0, description="Expire a session after this long without a reading. By default, never."
     )
