@@ -1,4 +1,6 @@
 import signal
+import subprocess
+import sys
 from contextlib import ExitStack
 from functools import cache
 
@@ -15,6 +17,12 @@ settings.load_profile("seeded")
 
 # A shell starts a background job with SIGINT ignored, which the processes under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_sessionstart(session):
+    """Compile the kernels once, before every test process and server would do so at the same time."""
+    if not hasattr(session.config, "workerinput") and not session.config.option.collectonly:
+        subprocess.run([sys.executable, "-c", "import elman_engine; elman_engine.warm_up()"], check=True)
 
 
 @pytest.fixture(params=KINDS)
