@@ -1,14 +1,11 @@
 """Measure jobs and models through the API, on real processes. Run it from the root of the checkout.
 
 python -m benchmarks.jobs overhead       submit to finished, for a job of one step
-python -m benchmarks.jobs replacement    from killing or freezing a worker until its job runs again
-python -m benchmarks.jobs search         one search on one worker and on two, with one thread each
 python -m benchmarks.jobs forecast       the forecast table of 2,000 and of 100,000 series
 python -m benchmarks.jobs memory         temporal XOR, and recall from 10 steps back by depth of BPTT
 """
 
 import argparse
-import signal
 import statistics
 import tempfile
 import time
@@ -16,7 +13,6 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import sqlalchemy as sa
 
 from service.datasets import store
@@ -25,7 +21,7 @@ from service.db.tables.jobs import workers
 from tests.models.test_sequences import SEQUENCE, recall_stream, xor_stream
 from tests.support.calls import meters, ok, train, upload
 from tests.support.databases import KINDS, empty_database
-from tests.support.processes import Process, Server, wait_for
+from tests.support.processes import Server, wait_for
 
 
 def timed(action):
@@ -54,55 +50,6 @@ def overhead(url):
         wait_for_workers(url, 1)
         first, *later = (timed(one_job) for _ in range(21))
     print(f"first job {first:.3f} s, then median {statistics.median(later):.3f} s, worst {max(later):.3f} s")
-
-
-def replacement(url):
-    with Server(url, workers=0) as server, Process(url, "worker") as one:
-        request = {"dataset": upload(server.api, meters()), "model": "load", "h": 6, "max_steps": 10**8}
-        job = ok(server.api.post("/v1/jobs", json=request | {"early_stopping": False}))
-
-        def step():
-            return ok(server.api.get(f"/v1/jobs/{job['id']}"))["progress"]["step"]
-
-        def until_resumed(worker, blow):
-            worker.process.send_signal(blow)
-            time.sleep(0.5)
-            stalled = step()
-            wait_for(lambda: step() != stalled)
-
-        wait_for(step)
-        with Process(url, "worker") as two:
-            wait_for_workers(url, 2)
-            print(f"frozen: training again after {timed(lambda: until_resumed(one, signal.SIGSTOP)):.1f} s")
-            one.process.send_signal(signal.SIGCONT)
-            wait_for_workers(url, 2)
-            print(f"killed: training again after {timed(lambda: until_resumed(two, signal.SIGKILL)):.1f} s")
-
-
-def search(url):
-    options = {"warm_up": 1, "worker_threads": 1}
-    with Server(url, **options) as server:
-        dataset = upload(server.api, meters(20, 2000))
-        # Trials of one size, so that both runs do the same work whichever settings Optuna picks.
-        space = {"learning_rate": {"low": 1e-3, "high": 1e-2, "log": True}}
-
-        def seconds(trials, max_steps):
-            settings = {"h": 24, "max_steps": max_steps, "early_stopping": False}
-            settings |= {"dataset": dataset, "model": "load", "search": {"trials": trials, "space": space}}
-            job = ok(server.api.post("/v1/jobs", json=settings))
-            while job["status"] in ("queued", "running"):
-                time.sleep(0.5)  # rarely, since asking takes the cores that the workers have
-                job = ok(server.api.get(f"/v1/jobs/{job['id']}"))
-            assert job["status"] == "succeeded", job["error"]
-            return (pd.Timestamp(job["finished_at"]) - pd.Timestamp(job["created_at"])).total_seconds()
-
-        seconds(2, 20)
-        alone = seconds(12, 500)
-        with Process(url, "worker", **options):
-            wait_for_workers(url, 2)
-            seconds(8, 20)
-            together = seconds(12, 500)
-    print(f"12 trials: one worker {alone:.1f} s, two workers {together:.1f} s, {alone / together:.2f}x")
 
 
 def forecast(url):
@@ -142,7 +89,7 @@ def memory(url):
 
 
 def main():
-    measures = {measure.__name__: measure for measure in (overhead, replacement, search, forecast, memory)}
+    measures = {measure.__name__: measure for measure in (overhead, forecast, memory)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--database", choices=KINDS, default="sqlite")
