@@ -16,8 +16,9 @@ if __name__ == "__main__":
     rows = pd.read_csv(path, dtype={"unique_id": str}, parse_dates=["ds"])
     rows["y"] = rows.groupby("unique_id").y.ffill()  # it refuses missing values
     quiet = {"enable_progress_bar": False, "enable_checkpointing": False, "logger": False}
-    limit = {"max_steps": int(steps[0])} if steps else {}
-    model = RNN(h=int(h), input_size=3 * int(h), loss=MQLoss(level=[80]), scaler_type="robust", **quiet, **limit)
+    own = {"max_steps": int(steps[0])} if steps else {}
+    own["start_padding_enabled"] = bool(rows.groupby("unique_id").size().min() < 4 * int(h))  # else it refuses them
+    model = RNN(h=int(h), input_size=3 * int(h), loss=MQLoss(level=[80]), scaler_type="robust", **quiet, **own)
     started = time.perf_counter()
     NeuralForecast([model], freq=freq).fit(rows)
     print(time.perf_counter() - started)

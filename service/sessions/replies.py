@@ -16,9 +16,8 @@ from service.sessions.streams import Streams
 from service.sessions.tasks import Reading, Task, Wanted
 
 if TYPE_CHECKING:
-    from elman_engine.sequence.model import SequenceModel
-
     from elman_engine.forecast.model import Forecaster
+    from elman_engine.sequence.model import SequenceModel
 
 ENTRIES_PER_EVENT = 10_000
 
