@@ -23,7 +23,7 @@ app = typer.Typer()
 
 _DATA = "data"
 _DEMO = "temperatures"
-_DEMO_STREAMS_FROM = "2013-07-01"
+_DEMO_STREAMS_FROM = "2013-07-15"
 
 
 @command(app)
