@@ -80,15 +80,17 @@ def send(file: options.File, remote: Remote, prefix: Prefix = "", replace: optio
 def _read_csv(content: bytes, name: str) -> list[dict[str, Any]]:
     """Cells stay text, for the service to read by the session's own rules."""
     try:
+        # Commas only: between semicolons 1,234 may be a decimal, which the session's rules could read as thousands.
         reader = csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""), strict=True, skipinitialspace=True)
-        header = [column.strip() for column in next(filter(any, reader), [])]
+        names = [column.strip() for column in next(filter(any, reader), [])]
+        header = [column.lower() if column.lower() in ("session", "unique_id", "ds") else column for column in names]
         if "ds" not in header or len(set(header)) < len(header):
             fail(f"{name}: the first line must name each column once, with commas between, such as session,ds,y.")
         rows = []
         for cells in filter(any, reader):
             if len(cells) != len(header):
                 fail(f"{name}, line {reader.line_num}: {len(cells)} cells under {len(header)} columns. Fix the line.")
-            rows.append({column: cell or None for column, cell in zip(header, cells, strict=True)})
+            rows.append({column: cell or None for column, cell in zip(header, cells, strict=True) if column or cell})
     except (UnicodeDecodeError, csv.Error) as error:
         fail(f"{name} is not CSV in UTF-8 ({error}). Save it as that.")
     return rows

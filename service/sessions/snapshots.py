@@ -103,6 +103,9 @@ def restore(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) ->
     histories = Histories(db, [(p.live, p.first_step, p.last_step) for p in plans if p.first_step <= p.last_step])
     for group in _groups(plans):
         _replay(version, group, histories)
+        if len(group) < len(plans):
+            # PostgreSQL ends a transaction that has been idle for as long as many long replays take.
+            db.execute(sa.select(1))
 
 
 def _plans(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> list[_Plan]:

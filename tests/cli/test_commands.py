@@ -162,6 +162,13 @@ def test_a_file_of_readings_that_is_not_plain_csv_names_the_cause(content, cause
     assert cause in elman("sessions", "send", "-", input=content, status=1).stderr
 
 
+def test_readings_may_have_capital_headers_and_a_trailing_comma(model):
+    session = unique("sent")
+    elman("sessions", "open", session, model, "--unique-id", "m0")
+    elman("sessions", "send", "-", input=f"Session,DS,y,\n{session},2026-01-17 16:00,4.5,\n".encode())
+    assert as_json("sessions", "history", session, "--last", 1)[0]["y"] == 4.5
+
+
 def test_watch_prints_each_change_until_interrupted(model):
     session = unique("watched")
     elman("sessions", "open", session, model, "--unique-id", "m0")
