@@ -4,7 +4,6 @@ from itertools import chain
 from typing import Annotated, Any
 
 import numpy as np
-import orjson
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
@@ -26,6 +25,7 @@ from service.datasets.schemas import (
 )
 from service.errors import InvalidData
 from service.web.dependencies import AppDatabase
+from service.web.lean import json_response
 from service.web.schemas import Page, Paging, Strict
 
 router = APIRouter(tags=["datasets"])
@@ -127,7 +127,7 @@ def read_rows(name: DatasetName, query: Annotated[RowsQuery, Query()], database:
         else list(chain.from_iterable(rows[key] for rows in batches))
         for key, cells in batches[0].items()
     }
-    return Response(orjson.dumps(columns, option=orjson.OPT_SERIALIZE_NUMPY), media_type="application/json")
+    return json_response(columns)
 
 
 @router.post("/v1/datasets/{name}/rows", openapi_extra=_FILE)

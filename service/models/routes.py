@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 from urllib.parse import quote
 
-import orjson
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
@@ -14,6 +13,7 @@ from service.models.bands import Bands
 from service.models.store import AppVersions
 from service.web.bodies import bounded
 from service.web.dependencies import AppDatabase
+from service.web.lean import json_response
 from service.web.schemas import Name, Page, Paging
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
@@ -38,11 +38,6 @@ _TRACE = {
     "text/vnd.graphviz": {"example": 'digraph trace { "J[3]" -> "y[3]"; }'},
 }
 _WEIGHTS = {"layers": [{"W_in": [[0.5]], "W_rec": [[0.1]], "b": [0.0]}], "W_out": [[1.2]], "c": [0.0]}
-
-
-def _json(content: Any) -> Response:
-    """Write a large reply straight from its arrays. A number that is not finite becomes null."""
-    return Response(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), media_type="application/json")
 
 
 @router.get("")
@@ -79,13 +74,13 @@ def forecast(
         headers = {"Elman-Warnings": quote(" ".join(result.warnings), safe=' ,"')[:2000]} if result.warnings else None
         return Response(csv_bytes(result.columns), headers=headers, media_type="text/csv")
     about = {"model": result.version.name, "version": result.version.number, "timezone": result.timezone}
-    return _json(about | {"forecast": result.columns, "warnings": result.warnings})
+    return json_response(about | {"forecast": result.columns, "warnings": result.warnings})
 
 
 @router.post("/{name}/predict", response_model=schemas.Prediction)
 def predict(name: Reference, request: schemas.PredictRequest, database: AppDatabase, cache: AppVersions) -> Response:
     """Run a sequence model over rows of inputs. Nothing is stored."""
-    return _json(inspection.predict(database, cache, name, request))
+    return json_response(inspection.predict(database, cache, name, request))
 
 
 @router.post("/{name}/backtest")
@@ -139,7 +134,7 @@ def list_series_metrics(
 )
 def get_weights(name: ModelName, number: Number, database: AppDatabase, cache: AppVersions) -> Response:
     """Read the weights. A sequence job takes them back as `initial_weights`."""
-    return _json(inspection.weights(database, cache, name, number))
+    return json_response(inspection.weights(database, cache, name, number))
 
 
 @router.get("/{name}/versions/{number}/export", response_class=Response, responses={200: {"content": _BINARY}})
@@ -169,7 +164,9 @@ def trace_gradient(
     """Follow one step's error back through the network, as a tree in JSON or in Graphviz text."""
     trace = inspection.trace(database, cache, name, number, request)
     return (
-        _json(trace.to_json()) if query.format == "json" else Response(trace.to_dot(), media_type="text/vnd.graphviz")
+        json_response(trace.to_json())
+        if query.format == "json"
+        else Response(trace.to_dot(), media_type="text/vnd.graphviz")
     )
 
 

@@ -25,6 +25,7 @@ def to_json(content: object) -> bytes:
 
 
 def json_response(content: object) -> Response:
+    """Write a large reply straight from its arrays. A number that is not finite becomes null."""
     return Response(to_json(content), media_type="application/json")
 
 
