@@ -58,7 +58,7 @@ class Jobs:
         """Newest first."""
         return self._api.page(Job, "/v1/jobs", limit, status=status, model=model, dataset=dataset)
 
-    def losses(self, job: Job | int) -> "pd.DataFrame":
+    def metrics(self, job: Job | int) -> "pd.DataFrame":
         """`step`, `phase`, `loss` and `validation_loss`, so far."""
         return frames.to_frame(self._api.rows(f"{_path(job)}/metrics")[0])
 

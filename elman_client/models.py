@@ -41,7 +41,7 @@ class Models:
         frame.attrs = {"model": reply["model"], "version": reply["version"]}
         return frame
 
-    def save_forecast(self, reference: str, file: files.Target, **options: Unpack[ForecastOptions]) -> None:
+    def download_forecast(self, reference: str, file: files.Target, **options: Unpack[ForecastOptions]) -> None:
         """Write that forecast as CSV that is safe to open in a spreadsheet."""
         query, body = _forecast_request(options)
         headers = self._api.save(file, "POST", f"{_path(reference)}/forecast", query | {"format": "csv"}, body)

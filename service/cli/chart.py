@@ -2,7 +2,6 @@
 
 import math
 import shutil
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -21,22 +20,14 @@ def history_steps(h: int) -> int:
     return min(max(4 * h, 48), 1000)
 
 
-def draw_dataset(
-    client: Client, dataset: str, target: str, forecast: pd.DataFrame, shown: Sequence[str] | None, stderr: bool = False
-) -> None:
-    """Draw these series of a dataset's forecast, or else the first few."""
-    ids = forecast["unique_id"].unique()
-    chosen = shown or ids[:SERIES_DRAWN]
-    for unique_id in chosen:
-        ahead = forecast[forecast["unique_id"] == unique_id]
-        first = ahead["ds"].iloc[0]
-        rows = client.datasets.rows(
-            dataset, unique_id=unique_id, column=target, end=first, last=history_steps(len(ahead))
-        )
-        title = target if len(ids) == 1 and not shown else f"{unique_id}: {target}"
-        draw(title, rows[rows["ds"] < first].set_index("ds")[target], ahead, 16 if len(chosen) == 1 else 11, stderr)
-    if len(ids) > len(chosen):
-        terminal.tell(f"Drawn: {len(chosen)} of {len(ids):,} series. --show ID picks others.", "dim")
+def draw_dataset(client: Client, dataset: str, target: str, forecast: pd.DataFrame, stderr: bool) -> None:
+    """Draw each series of a forecast, after its history in the dataset."""
+    series = forecast.groupby("unique_id", sort=False)
+    for unique_id, ahead in series:
+        first, steps = ahead["ds"].iloc[0], history_steps(len(ahead))
+        rows = client.datasets.rows(dataset, unique_id=str(unique_id), column=target, end=first, last=steps)
+        history = rows[rows["ds"] < first].set_index("ds")[target]
+        draw(f"{unique_id}: {target}", history, ahead, 16 if len(series) == 1 else 11, stderr)
 
 
 def draw(title: str, history: pd.Series, forecast: pd.DataFrame, height: int, stderr: bool = False) -> None:

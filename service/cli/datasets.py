@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from service.cli import options, summaries, terminal
-from service.cli.wiring import Remote, command
+from service.cli.wiring import Remote, command, confirm, confirm_overwrite
 
 if TYPE_CHECKING:
     from elman_client.datasets import Selection
@@ -32,13 +32,11 @@ def upload(name: Name, file: options.File, reading: options.Upload, remote: Remo
 
 @command(app)
 def append(
-    name: Name, file: options.File, reading: options.Reading, remote: Remote, replace: options.Replace = False
+    name: Name, file: options.File, reading: options.Reading, remote: Remote, on_conflict: options.OnConflict = "error"
 ) -> None:
     """Add a file's rows to a dataset."""
     with terminal.sending(file) as data:
-        new = remote.client.datasets.append(
-            name, data, on_conflict="replace" if replace else "error", **reading.given()
-        )
+        new = remote.client.datasets.append(name, data, on_conflict=on_conflict, **reading.given())
     changes = f"{new.added:,} added, {new.replaced:,} replaced, {new.duplicates:,} there already"
     remote.show(new, f"Rows: {changes}. {new.name} now has {summaries.extent(new)}.")
 
@@ -73,12 +71,12 @@ def list_datasets(remote: Remote, limit: options.Limit = 50) -> None:
 
 
 @command(app)
-def show(name: Name, remote: Remote) -> None:
+def get(name: Name, remote: Remote) -> None:
     """Describe a dataset, and how its file was read."""
     dataset = remote.client.datasets.get(name)
     remote.show(dataset, _describe)
     for message in summaries.notes(dataset, "warning"):
-        terminal.tell(f"Warning: {message}", "yellow")
+        terminal.warn(message)
 
 
 @command(app)
@@ -101,8 +99,10 @@ def rows(
     start: Annotated[options.Text, typer.Option(metavar="DS", help="The earliest time.")] = None,
     end: Annotated[options.Text, typer.Option(metavar="DS", help="The latest time.")] = None,
     last: Annotated[int | None, typer.Option(metavar="STEPS", help="Only the end of each series.")] = None,
+    yes: options.Yes = False,
 ) -> None:
     """Write the data as CSV. A terminal is shown its end."""
+    confirm_overwrite(output, yes)
     datasets = remote.client.datasets
     chosen: Selection = {"unique_id": unique_id, "start": start, "end": end, "last": last}
     if output or not (remote.as_json or sys.stdout.isatty()):
@@ -116,15 +116,19 @@ def rows(
 
 
 @command(app)
-def delete(name: Name, remote: Remote) -> None:
+def delete(name: Name, remote: Remote, yes: options.Yes = False) -> None:
     """Delete a dataset."""
+    confirm(f"This deletes the dataset {name} for good.", yes)
     remote.client.datasets.delete(name)
     remote.show({"deleted": name}, f"Deleted the dataset {name}.")
 
 
 @command(app, "erase-series")
-def erase_series(unique_id: Annotated[str, typer.Argument(metavar="ID")], remote: Remote) -> None:
+def erase_series(
+    unique_id: Annotated[str, typer.Argument(metavar="ID")], remote: Remote, yes: options.Yes = False
+) -> None:
     """Erase a series from every dataset, session and table of metrics."""
+    confirm(f"This erases {unique_id} from every dataset, and closes its sessions.", yes)
     erased = remote.client.datasets.erase_series(unique_id)
     versions = [f"{one['model']}:{one['version']}" for one in erased.versions]
     places = f"{terminal.count(len(erased.datasets), 'dataset')} and {terminal.count(len(erased.sessions), 'session')}"

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from service.cli import options, summaries, terminal
-from service.cli.wiring import Remote, command
+from service.cli.wiring import Remote, command, confirm
 
 if TYPE_CHECKING:
     from elman_client.replies import Job
@@ -16,7 +16,7 @@ Id = Annotated[int, typer.Argument(metavar="JOB")]
 Timeout = Annotated[float | None, typer.Option(min=0, metavar="SECONDS", help="The longest to wait. The job goes on.")]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
-_PROMOTE = {"no": False, "yes": True, "if_better": "if_better"}
+_PROMOTE = {"false": False, "true": True, "if_better": "if_better"}
 
 
 @command(app)
@@ -27,7 +27,7 @@ def submit(
     h: Annotated[int | None, typer.Option(metavar="STEPS", help="How far to forecast.")] = None,
     model: Annotated[options.Text, typer.Option(metavar="NAME", help="By default, the dataset's name.")] = None,
     init_from: Annotated[options.Text, typer.Option(metavar="MODEL", help="The version to start from.")] = None,
-    promote: Annotated[Literal["no", "yes", "if_better"], typer.Option(help="Make it the champion.")] = "no",
+    promote: Annotated[Literal["false", "true", "if_better"], typer.Option(help="Make it the champion.")] = "false",
     trials: Annotated[int | None, typer.Option(metavar="N", help="Search so many settings for the best.")] = None,
     wait: Annotated[bool, typer.Option(help="Wait for the job to end.")] = True,
     timeout: Timeout = None,
@@ -90,7 +90,7 @@ def list_jobs(
 
 
 @command(app)
-def show(job: Id, remote: Remote) -> None:
+def get(job: Id, remote: Remote) -> None:
     """Describe a job, with its settings."""
     remote.show(remote.client.jobs.get(job), lambda job: _describe(job, Warnings=job.warnings, Settings=job.settings))
 
@@ -108,8 +108,9 @@ def cancel(job: Id, remote: Remote) -> None:
 
 
 @command(app)
-def delete(job: Id, remote: Remote) -> None:
+def delete(job: Id, remote: Remote, yes: options.Yes = False) -> None:
     """Delete a finished job. Its version stays."""
+    confirm(f"This deletes the record of job {job} for good.", yes)
     remote.client.jobs.delete(job)
     remote.show({"deleted": job}, f"Deleted job {job}.")
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from service.cli import options, summaries, terminal
-from service.cli.wiring import Remote, command
+from service.cli.wiring import Remote, command, confirm, confirm_overwrite
 
 if TYPE_CHECKING:
     from elman_client import Client
@@ -32,8 +32,10 @@ def forecast(
     remote: Remote,
     output: options.Output = None,
     unique_id: Annotated[options.Texts, typer.Option(metavar="ID", help="Only this series. Repeatable.")] = None,
+    yes: options.Yes = False,
 ) -> None:
     """Forecast every series of a dataset."""
+    confirm_overwrite(output, yes, forecast=True)
     request = {"dataset": dataset, "unique_ids": unique_id or None, **bands.given()}
     deliver_forecast(remote.client, model, request, output, unique_id, {} if remote.as_json else None)
 
@@ -47,26 +49,34 @@ def deliver_forecast(
     json_fields: dict[str, Any] | None,
 ) -> None:
     """Write a dataset's forecast to the file, or as JSON, or else to a pipe, and draw it where it is not in the way."""
+    from elman_client import ElmanWarning
+
     version = client.models.version(model)
     pinned = f"{version.model}:{version.version}"
-    table = client.models.forecast(pinned, **request)
     piped = not (output or sys.stdout.isatty() or json_fields is not None)
     if output or piped:
-        with warnings.catch_warnings(action="ignore"):
-            client.models.save_forecast(pinned, output or sys.stdout.buffer, **request)
-            sys.stdout.flush()
+        client.models.download_forecast(pinned, output or sys.stdout.buffer, **request)
+        sys.stdout.flush()
+        # What is asked for below would repeat its warnings.
+        warnings.simplefilter("ignore", ElmanWarning)
     if json_fields is not None:
+        table = client.models.forecast(pinned, **request)
         terminal.print_json({"version": version.version, "forecast": table} | json_fields)
         return
     from service.cli import chart
 
-    chart.draw_dataset(client, request["dataset"], version.outputs[0], table, shown, stderr=piped)
+    first = client.datasets.series(request["dataset"], limit=chart.SERIES_DRAWN)
+    table = client.models.forecast(pinned, **request | {"unique_ids": shown or first["unique_id"]})
+    chart.draw_dataset(client, request["dataset"], version.outputs[0], table, stderr=piped)
+    whole = request.get("unique_ids") or table["unique_id"].nunique() == first.attrs["total"]
+    if not (whole or shown):
+        terminal.tell(f"Drawn: the first {len(first)} of {first.attrs['total']:,} series.", "dim")
     if output:
-        terminal.tell(f"Wrote {terminal.count(len(table), 'row')} to {output}.")
-    elif not piped and len(table) <= _ROWS_ON_A_TERMINAL:
+        terminal.tell(f"Wrote the forecast to {output}.")
+    elif not piped and whole and len(table) <= _ROWS_ON_A_TERMINAL:
         terminal.frame(table.drop(columns="unique_id") if table["unique_id"].nunique() == 1 else table)
     elif not piped:
-        terminal.tell(f"--output FILE or a pipe gets all {len(table):,} rows.", "dim")
+        terminal.tell("--output FILE or a pipe gets every row.", "dim")
 
 
 @command(app)
@@ -98,7 +108,7 @@ def list_models(remote: Remote, limit: options.Limit = 50) -> None:
 
 
 @command(app)
-def show(model: options.Reference, remote: Remote) -> None:
+def version(model: options.Reference, remote: Remote) -> None:
     """Describe a version: its scores, settings and lineage."""
     remote.show(remote.client.models.version(model), _describe)
 
@@ -170,13 +180,15 @@ def export(
     file: Annotated[Path, typer.Argument(dir_okay=False, metavar="FILE")],
     remote: Remote,
     format: Annotated[Literal["safetensors", "onnx", "torch"], typer.Option(help="The kind of file.")] = "safetensors",
+    yes: options.Yes = False,
 ) -> None:
     """Write a version to one file."""
+    confirm_overwrite(file, yes)
     remote.client.models.export(model, file, format=format)
     remote.show({"file": str(file)}, f"Wrote {model} to {file}.")
 
 
-@command(app, "import")
+@command(app, "import-version")
 def import_version(
     name: Name, file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, metavar="FILE")], remote: Remote
 ) -> None:
@@ -185,8 +197,10 @@ def import_version(
 
 
 @command(app)
-def delete(target: Name, remote: Remote) -> None:
+def delete(target: Name, remote: Remote, yes: options.Yes = False) -> None:
     """Delete a whole model (load), a version (load:3) or an alias (load@name)."""
+    what = "the alias" if "@" in target else "the version" if ":" in target else "every version of"
+    confirm(f"This deletes {what} {target} for good.", yes)
     remote.client.models.delete(target)
     remote.show({"deleted": target}, f"Deleted {target}.")
 

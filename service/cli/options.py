@@ -1,9 +1,11 @@
 """Options that several commands take. Each is passed on to the API, which checks it."""
 
 import json
-from dataclasses import asdict, dataclass
+import re
+from collections.abc import Container
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
@@ -24,7 +26,10 @@ Output = Annotated[
     Option("--output", "-o", dir_okay=False, callback=_unless_stdout, metavar="FILE", help="Write CSV here."),
 ]
 Limit = Annotated[int, Option(min=1, metavar="N", help="The most to show.")]
-Replace = Annotated[bool, Option("--replace", help="Let a changed value replace the stored one.")]
+OnConflict = Annotated[
+    Literal["error", "replace"], Option(help="What to do where a value differs from the stored one.")
+]
+Yes = Annotated[bool, Option("--yes", "-y", help="Delete or overwrite without asking.")]
 Reference = Annotated[str, Argument(metavar="MODEL", help="load (its champion), load@alias or load:3.")]
 Levels = Annotated[list[float] | None, Option(metavar="PERCENT", help="A band, by default 80. Repeatable.")]
 Shown = Annotated[Texts, Option(metavar="ID", help="A series to draw. Repeatable. By default, the first three.")]
@@ -50,9 +55,7 @@ class Reading(Group):
     dayfirst: Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 03/04/2024.")] = None
     decimal: Annotated[Text, _option("MARK", "The decimal mark.")] = None
     na_values: Annotated[Texts, _option("CODE", "A code for a missing value, such as -200. Repeatable.")] = None
-    agg: Annotated[Text, _option("HOW", "Merge a step's readings by mean, sum, min, max, first, last or median.")] = (
-        None
-    )
+    agg: Annotated[Text, _option("HOW", "Merge readings by mean, sum, min, max, first, last or median.")] = None
     encoding: Annotated[Text, _option("NAME", "The text encoding, such as cp1252.")] = None
     separator: Annotated[Text, _option("CHAR", "One character, tab or space.")] = None
     header_row: Annotated[int | None, _option("LINE", "The line that names the columns, or 0.")] = None
@@ -70,16 +73,16 @@ class Upload(Reading):
 @dataclass
 class Training(Group):
     target_col: Annotated[Text, _option("COLUMN", "What to forecast. By default y, or the only value column.")] = None
-    hist_exog: Annotated[Texts, _option("COLUMN", "A covariate known up to the present. Repeatable.")] = None
-    futr_exog: Annotated[Texts, _option("COLUMN", "A covariate known in advance. Repeatable.")] = None
-    stat_exog: Annotated[Texts, _option("COLUMN", "A covariate constant within a series. Repeatable.")] = None
+    hist_exog_list: Annotated[Texts, _option("COLUMN", "A covariate known up to now. Repeatable.")] = None
+    futr_exog_list: Annotated[Texts, _option("COLUMN", "A covariate known in advance. Repeatable.")] = None
+    stat_exog_list: Annotated[Texts, _option("COLUMN", "A covariate constant within a series. Repeatable.")] = None
     preset: Annotated[Text, _option("NAME", "fast, or best, which trains for longer.")] = None
     time_limit: Annotated[float | None, _option("SECONDS", "The longest to train.")] = None
     seed: Annotated[int | None, _option("N", "The seed of all random choices.")] = None
     set: Annotated[Texts, _option("NAME=VALUE", "Any other setting, such as hidden_sizes=[32,32]. Repeatable.")] = None
 
     def given(self) -> dict[str, Any]:
-        own = {f"{name}_list" if name.endswith("_exog") else name: value for name, value in super().given().items()}
+        own = super().given()
         further = assignments(own.pop("set", []))
         return own | {name: _json_or_text(value) for name, value in further.items()}
 
@@ -88,6 +91,24 @@ class Training(Group):
 class Bands(Group):
     level: Levels = None
     h: Annotated[int | None, _option("STEPS", "A shorter horizon than the model's.")] = None
+
+
+_FIELDS = "|".join(["on_conflict", "init_from", *(field.name for field in (*fields(Upload), *fields(Training)))])
+_FIELD_OR_QUOTATION = re.compile(rf'"[^"]*"|(?<![\w/-])(?P<name>{_FIELDS})\b(?P<equals>=| to true or false)?')
+
+
+def respelled(message: str, advised: Container[str] = ()) -> str:
+    """Spell the API's fields as options. A plain word, such as freq, is one only with a value or where `advised`."""
+
+    def option(match: re.Match[str]) -> str:
+        name = match["name"]
+        if name == "dayfirst":
+            return "--dayfirst or --monthfirst"
+        if name and (match["equals"] or "_" in name or name in advised):
+            return "--" + match[0].replace("_", "-").replace("=", " ")
+        return match[0]
+
+    return _FIELD_OR_QUOTATION.sub(option, message)
 
 
 def assignments(pairs: list[str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """A service of one command's own, in a private temporary folder that goes when the command ends."""
 
+import logging
 import os
 import signal
 import tempfile
@@ -8,7 +9,6 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
 from service.cli import terminal
-from service.cli.storage import reporting_errors
 
 if TYPE_CHECKING:
     from elman_client import Client
@@ -24,7 +24,7 @@ def scratch_service(*, private: bool, port: int = 0) -> Iterator["Client"]:
             signal.signal(ending, signal.default_int_handler)
     with ExitStack() as stack:
         try:
-            with reporting_errors(), terminal.working("Starting"):
+            with terminal.working("Starting"):
                 client = _start(stack, private, port)
             yield client
         finally:
@@ -56,7 +56,7 @@ def _start(stack: ExitStack, private: bool, port: int) -> "Client":
     from service.runtime.serving import running
 
     service = stack.enter_context(running(settings, "127.0.0.1", port, workers=0))
-    terminal.show_warnings()
+    logging.captureWarnings(False)
     with closing(Database(settings.database_url)) as database:
         key = keys.create(database, "scratch", "admin") if private else ""
     return stack.enter_context(Client(service.url, key))

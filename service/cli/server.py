@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 from service.cli import storage
-from service.cli.storage import reporting_errors
+from service.cli.wiring import command
 
 app = typer.Typer()
 app.add_typer(storage.app)
 
 
-@app.command()
+@command(app)
 def serve(
     host: Annotated[str, typer.Option(help="Any address but loopback needs API keys.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
@@ -25,11 +25,11 @@ def serve(
     from service.runtime.serving import running
     from service.settings import Settings
 
-    with reporting_errors(), suppress(KeyboardInterrupt), running(Settings(), host, port, workers) as service:
+    with suppress(KeyboardInterrupt), running(Settings(), host, port, workers) as service:
         service.wait()
 
 
-@app.command()
+@command(app)
 def worker(
     check: Annotated[bool, typer.Option("--check", help="Only check that a worker on this host is alive.")] = False,
     supervised: Annotated[bool, typer.Option(hidden=True)] = False,
@@ -44,5 +44,5 @@ def worker(
     from service.runtime.working import check_heartbeat, work
     from service.settings import Settings
 
-    with reporting_errors(), suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt):
         (check_heartbeat if check else work)(Settings())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from service.cli import options, summaries, terminal
-from service.cli.wiring import Remote, command, fail
+from service.cli.wiring import Remote, command, confirm, fail
 
 if TYPE_CHECKING:
     from elman_client.replies import BulkObserved, Event, Forecast, Opened, Session
@@ -34,8 +34,8 @@ def open_one(
     remote.show(remote.client.sessions.open(session, model=model, unique_id=unique_id, dataset=dataset), _describe)
 
 
-@command(app, "open-all")
-def open_all(model: options.Reference, remote: Remote, dataset: Dataset = None, prefix: Prefix = "") -> None:
+@command(app, "open-many")
+def open_many(model: options.Reference, remote: Remote, dataset: Dataset = None, prefix: Prefix = "") -> None:
     """Open a session for each series of a model's data."""
     with terminal.working("Opening"):
         reply = remote.client.sessions.open_many(model, dataset=dataset, prefix=prefix, check=False)
@@ -51,28 +51,26 @@ def observe(
     values: Annotated[list[str], typer.Argument(metavar="COLUMN=VALUE...", help="Such as y=4.2.")],
     bands: options.Bands,
     remote: Remote,
-    replace: options.Replace = False,
+    on_conflict: options.OnConflict = "error",
 ) -> None:
     """Log one reading, and print the new forecast."""
     reading = {"ds": ds} | options.assignments(values)
-    reply = remote.client.sessions.observe(
-        session, reading, on_conflict="replace" if replace else "error", **bands.given()
-    )
+    reply = remote.client.sessions.observe(session, reading, on_conflict=on_conflict, **bands.given())
     terminal.tell(
         summaries.counts(reply) + (f" It is an anomaly, of score {reply.anomaly_score:.1f}." if reply.anomaly else "")
     )
     remote.show(reply, _answer)
 
 
-@command(app)
-def send(file: options.File, remote: Remote, prefix: Prefix = "", replace: options.Replace = False) -> None:
+@command(app, "observe-many")
+def observe_many(
+    file: options.File, remote: Remote, prefix: Prefix = "", on_conflict: options.OnConflict = "error"
+) -> None:
     """Log a CSV file of readings: session or unique_id, ds, and values."""
     with terminal.sending(file) as data:
         rows = _read_csv(data.read(), str(file))
     with terminal.working(f"Sending {terminal.count(len(rows), 'reading')}"):
-        reply = remote.client.sessions.observe_many(
-            rows, prefix=prefix, on_conflict="replace" if replace else "error", check=False
-        )
+        reply = remote.client.sessions.observe_many(rows, prefix=prefix, on_conflict=on_conflict, check=False)
     remote.show(reply, summaries.counts(reply))
     _check(reply)
 
@@ -111,7 +109,7 @@ def forecast(session: Id, bands: options.Bands, remote: Remote) -> None:
 
 
 @command(app)
-def watch(session: Id, bands: options.Bands, remote: Remote) -> None:
+def events(session: Id, bands: options.Bands, remote: Remote) -> None:
     """Print a line for each change of a session, until Ctrl-C."""
     with suppress(KeyboardInterrupt):
         for event in remote.client.sessions.events(session, **bands.given()):
@@ -151,25 +149,27 @@ def list_sessions(
         for one in page
     ]
     remote.show(
-        page, lambda _: terminal.table(rows, "No such sessions. `elman sessions open-all` opens some.", page.total)
+        page, lambda _: terminal.table(rows, "No such sessions. `elman sessions open-many` opens some.", page.total)
     )
 
 
 @command(app)
-def show(session: Id, remote: Remote) -> None:
+def get(session: Id, remote: Remote) -> None:
     """Describe a session."""
     remote.show(remote.client.sessions.get(session), _describe)
 
 
 @command(app)
-def reset(session: Id, remote: Remote) -> None:
+def reset(session: Id, remote: Remote, yes: options.Yes = False) -> None:
     """Delete every reading since a session was opened."""
+    confirm(f"This deletes the readings of {session} for good.", yes)
     remote.show(remote.client.sessions.reset(session), _describe)
 
 
 @command(app)
-def close(session: Id, remote: Remote) -> None:
+def close(session: Id, remote: Remote, yes: options.Yes = False) -> None:
     """Close a session, and delete its log."""
+    confirm(f"This closes {session}, and deletes its readings for good.", yes)
     remote.client.sessions.close(session)
     remote.show({"closed": session}, f"Closed the session {session}.")
 
@@ -184,9 +184,9 @@ def _check(reply: "Opened | BulkObserved") -> None:
 def _answer(reply: "Forecast") -> None:
     terminal.frame(reply.outputs if reply.output_columns else reply.forecast)
     if reply.warming_up:
-        terminal.tell("Warning: the session has seen too few readings for an accurate forecast.", "yellow")
+        terminal.warn("The session has seen too few readings for an accurate forecast.")
     if reply.missing_future:
-        terminal.tell(f"Warning: future values are missing for {', '.join(reply.missing_future)}.", "yellow")
+        terminal.warn(f"Future values are missing for {', '.join(reply.missing_future)}.")
 
 
 def _change(event: "Event") -> None:

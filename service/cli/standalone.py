@@ -12,7 +12,7 @@ import typer
 from service.cli import options, summaries, terminal
 from service.cli.models import deliver_forecast
 from service.cli.scratch import scratch_service
-from service.cli.wiring import AsJson, command, fail
+from service.cli.wiring import AsJson, command, confirm_overwrite, fail
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,11 +36,13 @@ def forecast(
     level: options.Levels = None,
     show: options.Shown = None,
     as_json: AsJson = False,
+    yes: options.Yes = False,
 ) -> None:
     """Forecast every series of a file. Needs no server."""
     settings: dict[str, Any] = training.given() | {"dataset": _DATA, "model": _DATA, "h": h}
     if output:
         _check_output(output, file)
+        confirm_overwrite(output, yes, forecast=True)
     if any(not 0 < percent < 100 for percent in level or ()):
         raise typer.BadParameter("A level lies between 0 and 100.", param_hint="--level")
     with scratch_service(private=True) as client:
@@ -54,7 +56,8 @@ def forecast(
                 fail(f'--show: the file has no series "{unique_id}".')
         job = client.train(**settings)
         if job.unused_columns:
-            terminal.tell(f"Not used: {terminal.cell(job.unused_columns)}. --hist-exog or --futr-exog adds a column.")
+            unused = terminal.cell(job.unused_columns)
+            terminal.tell(f"Not used: {unused}. --hist-exog-list or --futr-exog-list adds a column.")
         terminal.tell(f"Backtest: {summaries.accuracy(job.metrics)}.")
         about = {"metrics": job.metrics, "settings": job.settings, "report": dataset.report} if as_json else None
         deliver_forecast(client, _DATA, {"dataset": _DATA, "level": level}, output, show, about)
@@ -86,7 +89,7 @@ def demo(
         terminal.console().print()
         terminal.say(f"    Open {client.url}/#/sessions/{session}", "bold")
         terminal.console().print()
-        terminal.say(f"Or try: ELMAN_URL={client.url} elman sessions watch {session}")
+        terminal.say(f"Or try: ELMAN_URL={client.url} elman sessions events {session}")
         terminal.say("Ctrl-C stops the demo and deletes its database.")
         _replay(client, table[streamed], interval)
         terminal.say(f"The example has ended. Live: {summaries.live_accuracy(client.models.scores(_DEMO))}.")

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+
+from service.cli import terminal
+from service.cli.wiring import command
 
 if TYPE_CHECKING:
     from service.db import Database
@@ -17,37 +19,7 @@ keys_app = typer.Typer(no_args_is_help=True, help="Make, list and revoke API key
 app.add_typer(keys_app, name="keys")
 
 
-class Scope(StrEnum):
-    read = "read"
-    ingest = "ingest"
-    admin = "admin"
-
-
-@contextmanager
-def reporting_errors() -> Iterator[None]:
-    """End a command that meets a bad setting or a failing database with one line, not a traceback."""
-    import pydantic
-
-    from service.errors import ServiceError
-
-    try:
-        yield
-    except pydantic.ValidationError as error:
-        message = "; ".join(f"ELMAN_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
-    except ServiceError as error:
-        message = error.detail
-    except Exception as error:
-        from service.db.failures import explain
-
-        known = explain(error)
-        if not (known or isinstance(error, OSError)):
-            raise
-        cause = str(getattr(error, "orig", error)).partition("\n")[0]
-        message = f"{known.detail} ({cause})" if known else cause
-    else:
-        return
-    typer.echo(f"Error: {message}", err=True)
-    raise typer.Exit(1)
+Scope = Literal["read", "ingest", "admin"]
 
 
 @contextmanager
@@ -55,30 +27,30 @@ def _database(*, migrated: bool = True) -> Iterator["Database"]:
     from service.db import Database, migrate
     from service.settings import Settings
 
-    with reporting_errors(), closing(Database(Settings().database_url)) as database:
+    with closing(Database(Settings().database_url)) as database:
         if migrated:
             migrate.migrate(database)
         yield database
 
 
-@app.command()
+@command(app)
 def migrate() -> None:
     """Bring the database to this release's schema. `elman serve` and `elman worker` do this too."""
     with _database() as database:
-        typer.echo(f"{database.location} is up to date.")
+        terminal.say(f"{database.location} is up to date.")
 
 
-@app.command()
+@command(app)
 def backup(file: Annotated[Path, typer.Argument(help="A file that does not exist yet.")]) -> None:
     """Write the whole database to one file, while the service goes on running."""
     from service.db.backups import back_up
 
     with _database(migrated=False) as database:
         back_up(database, file)
-        typer.echo(f"Backed up {database.location} to {file} ({file.stat().st_size / 2**20:.1f} MB).")
+        terminal.say(f"Backed up {database.location} to {file} ({file.stat().st_size / 2**20:.1f} MB).")
 
 
-@app.command()
+@command(app)
 def restore(file: Annotated[Path, typer.Argument(help="A backup, or the SQLite file of a stopped service.")]) -> None:
     """Fill an empty database, SQLite or PostgreSQL, from a backup of either."""
     from service.db import backups
@@ -86,24 +58,24 @@ def restore(file: Annotated[Path, typer.Argument(help="A backup, or the SQLite f
     with _database(migrated=False) as database:
         rows = backups.restore(file, database)
         counts = ", ".join(f"{name}: {rows[name]}" for name in ("datasets", "models", "sessions", "jobs"))
-        typer.echo(f"Restored {file} to {database.location} ({counts}).")
+        terminal.say(f"Restored {file} to {database.location} ({counts}).")
 
 
-@keys_app.command("create")
+@command(keys_app, "create")
 def create_key(
     name: Annotated[str, typer.Argument(help="Who holds the key. It appears in the log.")],
-    scope: Annotated[Scope, typer.Option(help="read; ingest, which also feeds sessions; or admin.")] = Scope.read,
+    scope: Annotated[Scope, typer.Option(help="read; ingest, which also feeds sessions; or admin.")] = "read",
 ) -> None:
     """Print a new key. It cannot be shown again."""
     from service.db import keys
 
     with _database() as database:
-        secret = keys.create(database, name, scope.value)
-        typer.echo(f"A new {scope.value} key for {database.location}. It is shown only this once:", err=True)
+        secret = keys.create(database, name, scope)
+        terminal.tell(f"A new {scope} key for {database.location}. It is shown only this once:")
         typer.echo(secret)
 
 
-@keys_app.command("list")
+@command(keys_app, "list")
 def list_keys() -> None:
     """Show each key's id, first characters, scope, date and name."""
     from service.db import keys
@@ -111,14 +83,14 @@ def list_keys() -> None:
     with _database() as database:
         for key in keys.load(database):
             made = datetime.fromtimestamp(key.created_at, UTC)
-            typer.echo(f"{key.id:>3}  {key.hint}  {key.scope:<6}  {made:%Y-%m-%d}  {key.name}")
+            terminal.say(f"{key.id:>3}  {key.hint}  {key.scope:<6}  {made:%Y-%m-%d}  {key.name}")
 
 
-@keys_app.command("revoke")
+@command(keys_app, "revoke")
 def revoke_key(key: Annotated[str, typer.Argument(help="The key's id, name or first characters, as listed.")]) -> None:
     """Revoke a key. Within 5 s, every server refuses it and closes its streams."""
     from service.db import keys
 
     with _database() as database:
         revoked = keys.revoke(database, key)
-        typer.echo(f"Revoked {revoked.hint} ({revoked.name}).")
+        terminal.say(f"Revoked {revoked.hint} ({revoked.name}).")

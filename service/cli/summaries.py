@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from service.cli.options import respelled
 from service.cli.terminal import cell, count
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ def extent(dataset: "Dataset") -> str:
 
 
 def notes(dataset: "Dataset", level: str) -> list[str]:
-    return [str(note) for note in (dataset.report.notes if dataset.report else ()) if note.level == level]
+    return [respelled(str(note)) for note in (dataset.report.notes if dataset.report else ()) if note.level == level]
 
 
 def accuracy(metrics: Mapping[str, Any] | None) -> str | None:

@@ -4,13 +4,14 @@ import json
 import math
 import re
 import sys
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
+
+from service.cli.options import respelled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,8 +45,8 @@ def tell(text: str, style: str | None = None) -> None:
     say(text, style, stderr=True)
 
 
-def show_warnings() -> None:
-    warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}", "yellow")
+def warn(message: object) -> None:
+    tell(f"Warning: {respelled(str(message))}", "yellow")
 
 
 def print_json(reply: Any, *, one_line: bool = False) -> None:

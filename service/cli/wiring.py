@@ -1,19 +1,25 @@
-"""What every command shares: groups of options, the client, and the way that it fails."""
+"""What every command shares: groups of options, the client, its questions and the way that it fails."""
 
 import dataclasses
 import inspect
+import sys
 import typing
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
+
+from service.cli import options, terminal
 
 if TYPE_CHECKING:
     from elman_client import Client
 
 FAILED = 1
+WRONG_USE = 2
 UNREACHABLE = 3
 STILL_RUNNING = 4
 
@@ -35,8 +41,6 @@ class Remote:
         return Client(self.url, retry_seconds=_RETRY_SECONDS)
 
     def show(self, reply: Any, for_people: Callable[[Any], object] | str) -> None:
-        from service.cli import terminal
-
         if self.as_json:
             terminal.print_json(reply)
         elif isinstance(for_people, str):
@@ -74,47 +78,73 @@ def command(app: typer.Typer, name: str | None = None) -> Callable[[Callable[...
 
 
 def fail(message: str, status: int = FAILED) -> NoReturn:
-    from service.cli import terminal
-
     terminal.tell(f"Error: {message}", "red")
     raise typer.Exit(status)
 
 
+def confirm(loss: str, yes: bool) -> None:
+    """Ask before something is lost for good. Where nobody can answer, only --yes will do."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        fail(f"{loss} Add --yes to go ahead.", WRONG_USE)
+    typer.confirm(f"{terminal.plain(loss)} Go ahead?", abort=True, err=True)
+
+
+def confirm_overwrite(file: Path | None, yes: bool, *, forecast: bool = False) -> None:
+    """A forecast takes the place of an earlier one unasked, so that a command can be run again."""
+    if file and file.is_file():
+        with file.open("rb") as old:
+            header = old.readline(1000)
+        if header and not (forecast and b",ds,yhat," in header):
+            confirm(f"This overwrites {file}.", yes)
+
+
 @contextmanager
 def _one_line_errors() -> Iterator[None]:
-    from service.cli import terminal
-    from service.errors import ServiceError
-
-    terminal.show_warnings()
+    warnings.showwarning = lambda message, *_, **__: terminal.warn(message)
     try:
         yield
-    except BrokenPipeError:
-        raise  # Typer ends quietly, as `| head` expects.
+    except (BrokenPipeError, typer.Exit, typer.Abort, typer.BadParameter):
+        raise  # Typer handles these, and ends quietly for `| head`.
     except Exception as error:
-        # Not imported sooner, since `elman forecast` has a worker to start first.
-        import elman_client
-
-        match error:
-            case elman_client.ConnectionFailed() | elman_client.Unavailable():
-                fail(str(error), UNREACHABLE)
-            case elman_client.WaitTimeout():
-                fail(f"{error} `elman jobs wait {error.job.id}` waits on.", STILL_RUNNING)
-            case elman_client.Unauthenticated():
-                fail(f"{error} Put the key in ELMAN_API_KEY.")
-            case elman_client.ApiError(problem={"options": [_, *_] as names}):
-                fail(f"{error} As options: {', '.join(map(_flag, names))}.")
-            case elman_client.Conflict(code="changed_value"):
-                fail(f"{error} As an option: --replace.")
-            case elman_client.ElmanError() | ServiceError():
-                fail(str(error))
-            case OSError(filename=str(name)):
-                fail(f"{name}: {error.strerror}.")
-            case OSError():
-                fail(f"{error.strerror or error}.")
+        if known := _of_the_client(error) or _of_this_machine(error):
+            fail(*known)
         raise
 
 
-def _flag(option: str) -> str:
-    """How the command line spells an option that the API advises."""
-    special = {"dayfirst": "--dayfirst or --monthfirst", "on_conflict": "--replace"}
-    return special.get(option, "--" + option.replace("_", "-"))
+def _of_the_client(error: Exception) -> tuple[str, int] | None:
+    import elman_client
+
+    match error:
+        case elman_client.ConnectionFailed() | elman_client.Unavailable():
+            return str(error), UNREACHABLE
+        case elman_client.WaitTimeout():
+            return f"{error} `elman jobs wait {error.job.id}` waits on.", STILL_RUNNING
+        case elman_client.Unauthenticated():
+            return f"{error} Put the key in ELMAN_API_KEY.", FAILED
+        case elman_client.ElmanError():
+            return options.respelled(str(error), getattr(error, "problem", {}).get("options", ())), FAILED
+    return None
+
+
+def _of_this_machine(error: Exception) -> tuple[str, int] | None:
+    """A file, a setting or the database."""
+    import pydantic
+
+    from service.errors import ServiceError
+
+    match error:
+        case ServiceError():
+            return error.detail, FAILED
+        case OSError(filename=str(name)):
+            return f"{name}: {error.strerror}.", FAILED
+        case pydantic.ValidationError(title="Settings"):
+            faults = (f"ELMAN_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
+            return "; ".join(faults), FAILED
+    from service.db.failures import explain
+
+    cause = str(getattr(error, "orig", error)).partition("\n")[0]
+    if known := explain(error):
+        return f"{known.detail} ({cause})", FAILED
+    return (cause, FAILED) if isinstance(error, OSError) else None

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import shlex
 import signal
@@ -15,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from elman_client import Client
 from service.cli import app, terminal
 from tests.client.support import ROOT, TINY, code_blocks
 from tests.support.calls import meters, train, unique, upload
@@ -77,7 +79,7 @@ def test_datasets_take_reading_options_and_standard_input():
     elman("datasets", "upload", name, "-", "--dayfirst", "--na-values", -200, input=text)
     changed = "when;kWh\n03/02/2026;4\n"
     elman("datasets", "append", name, "-", input=changed, status=1)
-    assert "1 replaced" in elman("datasets", "append", name, "-", "--replace", input=changed).stdout
+    assert "1 replaced" in elman("datasets", "append", name, "-", "--on-conflict", "replace", input=changed).stdout
 
     rows = as_json("datasets", "rows", name)
     assert [(row["ds"][:10], row["kWh"]) for row in rows] == [
@@ -86,10 +88,10 @@ def test_datasets_take_reading_options_and_standard_input():
         ("2026-02-03", 4),
     ]
     assert elman("datasets", "rows", name, "--last", 1).stdout == "unique_id,ds,kWh\nseries,2026-02-03T00:00:00,4\n"
-    assert "1 series, 3 rows, freq D" in elman("datasets", "show", name).stdout
+    assert "1 series, 3 rows, freq D" in elman("datasets", "get", name).stdout
     assert name in elman("datasets", "list", "--limit", 10_000).stdout
-    elman("datasets", "delete", name)
-    elman("datasets", "show", name, status=1)
+    elman("datasets", "delete", "--yes", name)
+    elman("datasets", "get", name, status=1)
 
 
 def test_exit_codes_follow_the_job(model):
@@ -100,28 +102,28 @@ def test_exit_codes_follow_the_job(model):
     elman("jobs", "cancel", job)
 
     assert as_json("jobs", "wait", job, status=1)["status"] == "cancelled"
-    assert "cancelled" in elman("jobs", "show", job).stdout
+    assert "cancelled" in elman("jobs", "get", job).stdout
     assert re.search(rf"^ *{job} +cancelled", elman("jobs", "list", "--status", "cancelled").stdout, re.MULTILINE)
-    elman("jobs", "delete", job)
-    elman("jobs", "show", job, status=1)
+    elman("jobs", "delete", "--yes", job)
+    elman("jobs", "get", job, status=1)
 
 
 def test_a_search_is_trained_promoted_and_rolled_back(model):
     name = unique("cli")
     elman("models", "export", model, "file.safetensors")
-    elman("models", "import", name, "file.safetensors")
+    elman("models", "import-version", name, "file.safetensors")
 
-    job = as_json("jobs", "submit", model, "--model", name, *QUICK, "--trials", 2, "--promote", "yes")
+    job = as_json("jobs", "submit", model, "--model", name, *QUICK, "--trials", 2, "--promote", "true")
 
     assert (job["version"], job["champion"]) == (2, True)
     assert elman("jobs", "trials", job["id"]).stdout.count("succeeded") == 2
     assert elman("models", "rollback", name).stdout == f"{name}@champion is now version 1.\n"
     elman("models", "promote", name, 2, "--alias", "next", "--reason", "[bold]why")
     assert "[bold]why" in elman("models", "promotions", name).stdout
-    assert f"{name}:2" in elman("models", "show", f"{name}@next").stdout
+    assert f"{name}:2" in elman("models", "version", f"{name}@next").stdout
     assert "champion=1, next=2" in elman("models", "list", "--limit", 10_000).stdout
     assert len(re.findall(r"^m\d", elman("models", "backtest", model, "--limit", 2).stdout, re.MULTILINE)) == 2
-    elman("models", "delete", name)
+    elman("models", "delete", "--yes", name)
     elman("models", "versions", name, status=1)
 
 
@@ -137,10 +139,10 @@ def test_a_pipe_gets_csv_and_the_chart_goes_beside_it(model):
 
 def test_sessions_are_fed_and_a_refused_row_fails_the_command(model):
     prefix = unique("cli")
-    elman("sessions", "open-all", model, "--prefix", prefix)
+    elman("sessions", "open-many", model, "--prefix", prefix)
     text = "\ufeffunique_id, ds, y\r\nm0,2026-01-17 16:00,4.5\r\n\r\nm9,2026-01-17 16:00,1\r\nm0,2026-01-17 17:00,\r\n"
 
-    sent = elman("sessions", "send", "-", "--prefix", prefix, input=text, status=1)
+    sent = elman("sessions", "observe-many", "-", "--prefix", prefix, input=text, status=1)
     observed = as_json("sessions", "observe", f"{prefix}m0", "2026-01-17 18:00", "y=-2", "--h", 1)
 
     assert sent.stdout == "Logged 2 readings.\n"
@@ -149,8 +151,8 @@ def test_sessions_are_fed_and_a_refused_row_fails_the_command(model):
     assert [row["y"] for row in as_json("sessions", "history", f"{prefix}m0", "--last", 3)] == [4.5, None, -2]
     assert "2026-01-17 22:00" in elman("sessions", "forecast", f"{prefix}m0").stdout
     assert "MAE" in elman("models", "scores", model).stdout
-    assert as_json("sessions", "reset", f"{prefix}m0")["logged"] == 0
-    elman("sessions", "close", f"{prefix}m0")
+    assert as_json("sessions", "reset", "--yes", f"{prefix}m0")["logged"] == 0
+    elman("sessions", "close", "--yes", f"{prefix}m0")
     assert len(as_json("sessions", "list", "--search", prefix)) == 2
 
 
@@ -159,20 +161,20 @@ def test_sessions_are_fed_and_a_refused_row_fails_the_command(model):
     [(b"session;ds;y\na;1;2", "commas"), (b"session,ds,y\na,1,2,5", "line 2"), (b"session,ds,y\n\xe9,1,2", "UTF-8")],
 )
 def test_a_file_of_readings_that_is_not_plain_csv_names_the_cause(content, cause):
-    assert cause in elman("sessions", "send", "-", input=content, status=1).stderr
+    assert cause in elman("sessions", "observe-many", "-", input=content, status=1).stderr
 
 
 def test_readings_may_have_capital_headers_and_a_trailing_comma(model):
     session = unique("sent")
     elman("sessions", "open", session, model, "--unique-id", "m0")
-    elman("sessions", "send", "-", input=f"Session,DS,y,\n{session},2026-01-17 16:00,4.5,\n".encode())
+    elman("sessions", "observe-many", "-", input=f"Session,DS,y,\n{session},2026-01-17 16:00,4.5,\n".encode())
     assert as_json("sessions", "history", session, "--last", 1)[0]["y"] == 4.5
 
 
 def test_watch_prints_each_change_until_interrupted(model):
     session = unique("watched")
     elman("sessions", "open", session, model, "--unique-id", "m0")
-    with subprocess.Popen([ELMAN, "sessions", "watch", session], stdout=subprocess.PIPE, text=True) as watch:
+    with subprocess.Popen([ELMAN, "sessions", "events", session], stdout=subprocess.PIPE, text=True) as watch:
         try:
             assert watch.stdout.readline().startswith("2026-01-17 15:00  next: yhat=")
             elman("sessions", "observe", session, "2026-01-17 16:00", "y=9000")
@@ -196,6 +198,56 @@ def test_errors_are_one_line_with_their_own_exit_code(model):
         assert cause in result.stderr
 
 
+def test_nothing_is_lost_without_a_yes(model, sqlite_api, tmp_path):
+    name, session = upload(sqlite_api, meters(1, 50)), unique("kept")
+    elman("sessions", "open", session, model)
+    (tmp_path / "mine.csv").write_text("unique_id,ds,y\n")
+    forecast = "models", "forecast", model, "--dataset", name, "--output"
+
+    for args in [
+        ("datasets", "delete", name),
+        ("datasets", "erase-series", session),
+        ("jobs", "delete", 1),
+        ("models", "delete", model),
+        ("sessions", "reset", session),
+        ("sessions", "close", session),
+        ("datasets", "rows", name, "--output", "mine.csv"),
+        ("models", "export", model, "mine.csv"),
+        ("forecast", "-", "--h", 1, "--output", "mine.csv"),
+        (*forecast, "mine.csv"),
+    ]:
+        assert "--yes" in elman(*args, status=2, input="y\n").stderr
+    assert (tmp_path / "mine.csv").read_text() == "unique_id,ds,y\n"
+    elman(*forecast, "mine.csv", "--yes")
+    elman(*forecast, "mine.csv", "--h", 1)
+    assert len(pd.read_csv("mine.csv")) == 1
+
+    keyboard, tty = os.openpty()
+    for answer, status in (b"\n", 1), (b"y\n", 0):
+        os.write(keyboard, answer)
+        assert subprocess.run([ELMAN, "datasets", "delete", name], stdin=tty).returncode == status
+        assert sqlite_api.get(f"/v1/datasets/{name}").is_success == bool(status)
+
+
+@pytest.mark.parametrize(
+    ("options", "text", "advice"),
+    [
+        ([], "day,y\n01/02/2024,1\n02/02/2024,2\n03/02/2024,3\n", "Set --dayfirst or --monthfirst."),
+        ([], "ds,y\n2024-01-01,1\n2024-01-01,2\n2024-01-02,3\n", "--agg"),
+        (["--time-col", "id_col=1"], "ds,y\n2024-01-01,1\n", '"id_col=1"'),
+    ],
+)
+def test_advice_names_the_commands_options_and_leaves_quotations_alone(options, text, advice):
+    assert advice in elman("datasets", "upload", unique("cli"), "-", *options, input=text, status=1).stderr
+
+
+def test_each_command_has_the_name_of_the_clients_method():
+    with Client() as client:
+        for group in "datasets", "jobs", "models", "sessions":
+            names = {name.replace("-", "_") for name in typer.main.get_command(app).commands[group].commands}
+            assert names <= set(dir(getattr(client, group)))
+
+
 def test_hostile_ids_stay_text(model, sqlite_api):
     name = upload(sqlite_api, meters(2, 50).replace({"m0": HOSTILE}))
 
@@ -204,7 +256,7 @@ def test_hostile_ids_stay_text(model, sqlite_api):
         elman("datasets", "series", name, "--json"),
         elman("models", "forecast", model, "--dataset", name, "--output", "out.csv"),
         elman("sessions", "open", unique("hostile"), model, "--dataset", name, "--unique-id", HOSTILE),
-        elman("datasets", "show", HOSTILE.replace("/", ""), status=1),
+        elman("datasets", "get", HOSTILE.replace("/", ""), status=1),
     ):
         assert re.search(r"\[red]x\[/?b]:fire:", result.output)
         assert not set("\x1b\x07\x9b\u202e") & set(result.output)

@@ -69,7 +69,7 @@ def test_the_target_and_a_known_future_column_come_from_the_file(tmp_path):
     table.to_csv(tmp_path / "shop.csv", index=False, sep=";", decimal=",", date_format="%d.%m.%Y")
 
     with elman(
-        tmp_path, "forecast", "shop.csv", "--h", 4, "--target-col", "sales", "--futr-exog", "offer", "--json"
+        tmp_path, "forecast", "shop.csv", "--h", 4, "--target-col", "sales", "--futr-exog-list", "offer", "--json"
     ) as run:
         printed, told = run.communicate()
 

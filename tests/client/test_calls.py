@@ -50,7 +50,7 @@ def test_waiting_reports_progress_and_returns_the_finished_job(elman, model):
 
     assert seen[-1] == job
     assert (job.status, job.version, job.champion) == ("succeeded", 1, True)
-    assert elman.jobs.losses(job).step.iloc[-1] == job.progress.step
+    assert elman.jobs.metrics(job).step.iloc[-1] == job.progress.step
     assert elman.jobs.list(model=job.model) == [job]
     elman.jobs.delete(job)
     assert elman.jobs.list(model=job.model) == []
@@ -106,7 +106,7 @@ def test_forecasts_and_backtests_are_those_of_the_api(elman, model, sqlite_api):
 def test_the_services_warnings_point_at_the_callers_line(elman, model):
     with pytest.warns(ElmanWarning, match="short history") as caught:
         elman.models.forecast(model, history=meters(1, 2))
-        elman.models.save_forecast(model, io.BytesIO(), history=meters(1, 2))
+        elman.models.download_forecast(model, io.BytesIO(), history=meters(1, 2))
 
     assert [warning.filename for warning in caught] == [__file__] * 2
 
