@@ -38,6 +38,7 @@ def restore(path: Path, database: Database) -> dict[str, int]:
     with closing(_file(path)) as source:
         _require_schema(source)
         current = is_current(source)
+        _require_sound(source)
         migrate(database)
         if current:
             return copy_tables(source, database)
@@ -57,6 +58,13 @@ def _require_schema(database: Database) -> None:
     with database.read() as db:
         if stored_revision(db) is None:
             raise InvalidData(f"{database.location} is not a database of elman-service.")
+
+
+def _require_sound(file: Database) -> None:
+    # Reading a damaged table can skip rows without any error.
+    with file.read() as db:
+        if db.exec_driver_sql("PRAGMA integrity_check(1)").scalar() != "ok":
+            raise InvalidData(f"{file.location} is damaged. Restore another backup.")
 
 
 def _snapshot(database: Database, path: Path) -> None:

@@ -19,14 +19,18 @@ def copy_tables(source: Database, target: Database) -> dict[str, int]:
     """Both have this release's schema. The queue's own tables stay behind: workers rebuild them from `jobs`."""
     tables = [table for table in metadata.sorted_tables if table is not jobs.workers]
     with source.read() as reader, target.write() as writer:
-        if not source.is_sqlite:
-            reader.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         for db in (reader, writer):
             if db.dialect.name == "postgresql":
                 db.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
-        if any(writer.execute(sa.select(1).select_from(table).limit(1)).first() for table in tables):
-            raise Conflict(f"{target.location} already holds data, and is left as it is. Restore into a new database.")
-        return {table.name: _copy(table, reader, writer) for table in tables}
+        # An id that was ever given out may still be in a running server's cache, with other contents.
+        if any(_last_id(table, writer) or writer.scalar(sa.select(sa.exists(table.select()))) for table in tables):
+            raise Conflict(f"{target.location} has been used, and is left as it is. Restore into a new database.")
+        counts = {table.name: _copy(table, reader, writer) for table in tables}
+        # Last, since PostgreSQL does not roll a sequence back.
+        for table in tables:
+            if last := _last_id(table, reader):
+                _set_last_id(table, last, writer)
+        return counts
 
 
 def _copy(table: sa.Table, reader: sa.Connection, writer: sa.Connection) -> int:
@@ -34,8 +38,8 @@ def _copy(table: sa.Table, reader: sa.Connection, writer: sa.Connection) -> int:
     for rows in _batches(table, reader):
         _insert(table, rows, writer)
         count += len(rows)
-    if table.kwargs.get("sqlite_autoincrement") and (last := _last_id(table, reader)):
-        _set_last_id(table, last, writer)
+    if count and writer.dialect.name == "postgresql":
+        writer.exec_driver_sql(f"ANALYZE {table.name}")
     return count
 
 
@@ -64,6 +68,8 @@ def _insert(table: sa.Table, rows: Rows, db: sa.Connection) -> None:
 
 def _last_id(table: sa.Table, db: sa.Connection) -> int | None:
     """The last id handed out. Its row may be gone, and the id must still not be used again."""
+    if not table.kwargs.get("sqlite_autoincrement"):
+        return None
     if db.dialect.name == "sqlite":
         return db.scalar(sa.text("SELECT seq FROM sqlite_sequence WHERE name = :name"), {"name": table.name})
     return db.scalar(

@@ -1,22 +1,24 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
 import sqlite3
-import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
 
-from service.db.failures import unavailable
+from service.db.turns import Turns
 from service.db.wal import Checkpointer
 from service.errors import InvalidData
 
 BUSY_SECONDS = 20
 SILENT_NETWORK_SECONDS = 10
 IDLE_TRANSACTION_SECONDS = 15
+_PURGE_SECONDS = 5
+_OLDEST_SQLITE = (3, 35)  # for RETURNING
 
 
 class Database:
@@ -26,8 +28,7 @@ class Database:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url)
-        # SQLite's waiting writers poll, so a busy thread would starve the others of this process.
-        self._turn = threading.Lock()
+        self._turns = Turns()
         self.checkpointer = Checkpointer(self.location) if self.is_sqlite else None
 
     @property
@@ -37,9 +38,12 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
+        """All the queries of the block see the database as it was at the first."""
         with self.engine.connect() as db:
             if self.is_sqlite:
                 db.exec_driver_sql("BEGIN")
+            else:
+                db.execution_options(isolation_level="REPEATABLE READ")
             yield db
 
     @contextmanager
@@ -49,16 +53,21 @@ class Database:
             with self.engine.begin() as db:
                 yield db
             return
-        if not self._turn.acquire(timeout=BUSY_SECONDS):
-            raise unavailable("database_busy")
-        try:
+        with self._turns.take(BUSY_SECONDS):
             with self.engine.begin() as db:
                 # A read that turns into a write fails at once if another writer came between.
                 db.exec_driver_sql("BEGIN IMMEDIATE")
                 yield db
             self.checkpointer.run_if_due()
-        finally:
-            self._turn.release()
+
+    def purge(self) -> None:
+        """Leave no copy of deleted rows in SQLite's files. Behind a long read, a later write finishes this."""
+        deadline = time.monotonic() + _PURGE_SECONDS
+        while self.checkpointer:
+            with self._turns.take(BUSY_SECONDS):
+                if self.checkpointer.empty() or time.monotonic() > deadline:
+                    return
+            time.sleep(0.2)
 
     def close(self) -> None:
         self.engine.dispose()
@@ -71,6 +80,9 @@ def _parse(text: str | sa.URL) -> sa.URL:
     except (sa.exc.ArgumentError, ValueError) as error:
         raise InvalidData(advice) from error
     if url.get_backend_name() in ("postgresql", "postgres"):
+        # The rest of the password would pass for the host, which error messages show.
+        if str(text).count("@") > 1:
+            raise InvalidData("ELMAN_DATABASE_URL holds more than one @. In a name or a password, write it as %40.")
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() != "sqlite" or not url.database or url.database == ":memory:":
         raise InvalidData(advice)
@@ -91,31 +103,49 @@ def _engine(url: sa.URL, **options: Any) -> sa.Engine:
 
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:
-    Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    engine = _engine(url, connect_args={"isolation_level": None, "timeout": BUSY_SECONDS})
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise InvalidData(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and the service needs 3.35. "
+            "Use one from `uv python install`, or PostgreSQL."
+        )
+    engine, path = (
+        _engine(url, connect_args={"isolation_level": None, "timeout": BUSY_SECONDS}),
+        Path(str(url.database)),
+    )
+
+    @sa.event.listens_for(engine, "do_connect")
+    def create_privately(*_: object) -> None:
+        # SQLite would let everyone read the file, and gives its log the same mode. One that exists must not be
+        # opened here: closing it would drop all the locks that this process holds on it.
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with suppress(FileExistsError):
+            path.touch(0o600, exist_ok=False)
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA cache_size = -16000")
+        connection.executescript(
+            "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA cache_size = -16000"
+        )
 
     return engine
 
 
-def postgresql_arguments(url: sa.URL) -> dict[str, Any]:
-    """Connection parameters under which neither end waits for long on one that is frozen or cut off."""
-    silence_ms = SILENT_NETWORK_SECONDS * 1000
-    on_server = {
-        # Without these, a process lost inside a transaction would keep its row locks for good.
-        "idle_in_transaction_session_timeout": IDLE_TRANSACTION_SECONDS * 1000,
-        "tcp_user_timeout": silence_ms,
-        "tcp_keepalives_idle": 5,
-        "tcp_keepalives_interval": 2,
-    }
-    ours = " ".join(f"-c {name}={value}" for name, value in on_server.items())
-    defaults = {"connect_timeout": 5, "tcp_user_timeout": silence_ms, "keepalives_idle": 5, "keepalives_interval": 2}
-    arguments = {name: value for name, value in defaults.items() if name not in url.query}
-    return arguments | {"options": f"{ours} {url.query.get('options', '')}", "client_encoding": "utf8"}
-
-
 def _postgresql_engine(url: sa.URL) -> sa.Engine:
-    return _engine(url, pool_pre_ping=True, connect_args=postgresql_arguments(url))
+    """Neither end waits for long on one that is frozen or cut off, and the server's defaults cannot weaken a commit."""
+    silence_ms = SILENT_NETWORK_SECONDS * 1000
+    defaults = {"connect_timeout": 5, "tcp_user_timeout": silence_ms, "keepalives_idle": 5, "keepalives_interval": 2}
+    arguments = {name: value for name, value in defaults.items() if name not in url.query} | {"client_encoding": "utf8"}
+    engine = _engine(url, pool_pre_ping=True, isolation_level="READ COMMITTED", connect_args=arguments)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        # Not as start-up options, which PgBouncer refuses. Without the timeouts, a process lost inside a
+        # transaction would keep its row locks for good.
+        connection.execute(
+            f"SET idle_in_transaction_session_timeout = {IDLE_TRANSACTION_SECONDS * 1000};"
+            f"SET tcp_user_timeout = {silence_ms}; SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2;"
+            "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+        )
+        connection.commit()
+
+    return engine

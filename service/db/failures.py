@@ -12,6 +12,7 @@ _ADVICE = {
     "disk_error": "The database's disk refused a read or a write. Check its space and permissions, then try again.",
     "database_busy": "The database is busy. Try again in a moment.",
     "database_unreachable": "The database cannot be reached. Try again in a moment.",
+    "database_denied": "The database's user lacks a privilege. Make it the owner of the database.",
     "database_damaged": "The database file is damaged or is not a database. Check the path, or restore a backup.",
 }
 _SQLITE = {
@@ -34,6 +35,7 @@ _POSTGRESQL = {
     "55P03": "database_busy",
     "25P03": "database_busy",  # idle in a transaction for too long
     "25006": "database_unreachable",  # a standby, during a failover
+    "42501": "database_denied",
     "08": "database_unreachable",
     "57": "database_unreachable",  # shutting down or starting up
 }

@@ -84,5 +84,3 @@ def _upsert(dialect: str, table: sa.Table) -> sa.Insert:
 
 def hold_one_view(db: sa.Connection) -> None:
     """Let all the queries of a read see the database at one moment, as SQLite's always do. Call it first."""
-    if db.dialect.name == "postgresql":
-        db.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")

@@ -33,6 +33,7 @@ class Checkpointer:
         self._path = path
         self._log = Path(f"{path}-wal")
         self._not_before = 0.0
+        self._must_empty = False
 
     def log_bytes(self) -> int:
         with suppress(FileNotFoundError):
@@ -41,10 +42,19 @@ class Checkpointer:
 
     def run_if_due(self) -> None:
         """Call between transactions. The next commit rewinds the log and cuts the file back to `WAL_BYTES`."""
-        if self.log_bytes() <= WAL_BYTES or time.monotonic() < self._not_before:
-            return
+        if (self._must_empty or self.log_bytes() > WAL_BYTES) and time.monotonic() >= self._not_before:
+            self._run()
+
+    def empty(self) -> bool:
+        """Cut off the old pages that a rewound log still holds. If readers prevent it, `run_if_due` keeps trying."""
+        self._must_empty = True
+        self._run()
+        return not self._must_empty
+
+    def _run(self) -> None:
         try:
-            if self._checkpoint():
+            if self._checkpoint() and (not self._must_empty or self._cut()):
+                self._must_empty = False
                 return
         except sqlite3.Error as error:
             # What was committed is safe in the log, so the caller's write stands.
@@ -62,6 +72,12 @@ class Checkpointer:
                 if time.monotonic() > deadline:
                     return False
                 time.sleep(0.002)
+
+    def _cut(self) -> bool:
+        # A TRUNCATE checkpoint cannot run under another connection's lock. A commit of one page does the same.
+        with closing(self._connect()) as db:
+            db.executescript("PRAGMA journal_size_limit = 0; PRAGMA user_version = 0")
+            return self.log_bytes() < 2 * db.execute("PRAGMA page_size").fetchone()[0]
 
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(self._path, isolation_level=None)

@@ -18,7 +18,7 @@ _RULES = [
     ("read", r"(GET|HEAD) (/v1/.*|/metrics)"),
     ("read", r"POST /v1/models/.*/(forecast|predict|backtest|trace|memory-profile)"),
     ("read", r"POST /v1/sessions/\{\w+\}/forecast"),
-    ("ingest", r"POST /v1/(sessions|observations|sessions/\{\w+\}/observations|(sessions|models)/\{\w+\}/future)"),
+    ("ingest", r"POST /v1/(sessions|observations|(sessions|models)/\{\w+\}/(observations|future))"),
     ("ingest", r"PUT /v1/sessions/\{\w+\}"),
     ("ingest", r"WEBSOCKET /v1/stream"),
 ]

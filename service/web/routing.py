@@ -12,7 +12,7 @@ from service.web.access import scope_needed
 from service.web.lean import LeanRoute
 from service.web.metrics import Tally
 
-_UPLOAD = re.compile(r"POST /v1/(datasets|datasets/\{\w+\}/rows|models/\{\w+\}/versions)")
+_UPLOAD = re.compile(r"POST /v1/(datasets|datasets/\{\w+\}/rows|models/\{\w+\}/(versions|observations|future))")
 
 
 @dataclass(slots=True)

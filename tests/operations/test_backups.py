@@ -72,7 +72,7 @@ def test_nothing_is_ever_overwritten(backup, database_url):
     with closing(Database(database_url)) as database:
         migrate(database)
         new_key(database_url, "admin", "present")
-        with pytest.raises(Conflict, match="already holds data"):
+        with pytest.raises(Conflict, match="has been used"):
             backups.restore(backup, database)
         with pytest.raises(Conflict, match="exists already"):
             backups.back_up(database, backup)
@@ -90,3 +90,21 @@ def test_what_is_not_a_usable_backup_is_refused(backup, tmp_path):
         with closing(Database(target)) as database, pytest.raises(error):
             backups.restore(tmp_path / name, database)
     assert not (tmp_path / "target.db").exists() and not (tmp_path / "absent.db").exists()
+
+
+def test_a_backup_that_has_lost_rows_is_refused(backup, tmp_path):
+    [(page,)] = query(f"sqlite:///{backup}", "SELECT rootpage FROM sqlite_master WHERE name = 'api_keys'")
+    with backup.open("r+b") as file:
+        file.seek((page - 1) * 4096 + 3)  # the page's count of rows
+        file.write(bytes(2))
+    with closing(Database(f"sqlite:///{tmp_path}/new.db")) as database, pytest.raises(InvalidData, match="damaged"):
+        backups.restore(backup, database)
+
+
+def test_a_database_that_was_emptied_is_not_new(backup, database_url):
+    with closing(Database(database_url)) as database:
+        migrate(database)
+        new_key(database_url, "admin")
+        query(database_url, "DELETE FROM api_keys")
+        with pytest.raises(Conflict, match="has been used"):
+            backups.restore(backup, database)

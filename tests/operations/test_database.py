@@ -1,4 +1,6 @@
 import sqlite3
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -9,12 +11,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from service.db import Database, wal
+from service.db import Database, keys, turns, wal
 from service.db import database as connections
 from service.db.migrate import alembic_config, known_revisions, migrate
 from service.db.tables import metadata
+from service.errors import InvalidData
 from service.web.problems import problem
 from tests.operations.support import elman, query
+from tests.support.databases import empty_database
 from tests.support.processes import free_port
 
 
@@ -65,6 +69,13 @@ def test_a_newer_database_is_refused_untouched(database_url):
     assert run.returncode == 1
     assert "newer release" in run.stderr and "Traceback" not in run.stderr
     assert contents() == before
+
+
+@pytest.mark.parametrize("password", ["a@hunter2", "a@b/hunter2", "a@b?hunter2=c"])
+def test_a_password_with_an_at_sign_is_not_taken_for_the_host(password):
+    with pytest.raises(InvalidData, match="%40") as refusal:
+        Database(f"postgresql://elman:{password}@127.0.0.1/elman")
+    assert "hunter2" not in str(refusal.value)
 
 
 def test_an_unreachable_database_is_one_line_without_its_password():
@@ -135,3 +146,67 @@ def test_a_locked_database_and_an_empty_pool_are_503(sqlite, monkeypatch):
         fill(other)
     for failure in (locked, exhausted):
         assert problem(failure.value).items() >= {"status": 503, "code": "database_busy"}.items()
+
+
+def test_a_read_sees_one_moment(database_url):
+    count = sa.text("SELECT count(*) FROM api_keys")
+    with closing(Database(database_url)) as database:
+        migrate(database)
+        with database.read() as db:
+            before = db.scalar(count)
+            keys.create(database, "meanwhile", "read")
+            assert before == db.scalar(count) == 0
+
+
+def test_a_servers_defaults_do_not_change_what_a_write_means(tmp_path):
+    with empty_database("postgresql", tmp_path) as url:
+        for setting in ("synchronous_commit = off", "default_transaction_isolation = serializable"):
+            query(url, f"ALTER DATABASE {sa.make_url(url).database} SET {setting}")
+        with closing(Database(url)) as database:
+            with database.read() as db:
+                db.exec_driver_sql("SELECT 1")
+            with database.write() as db:
+                names = ("synchronous_commit", "transaction_isolation", "idle_in_transaction_session_timeout")
+                assert [db.scalar(sa.text(f"SHOW {name}")) for name in names] == ["on", "read committed", "15s"]
+
+
+def test_only_their_owner_can_read_the_files(sqlite, tmp_path):
+    modes = {path.name: path.stat().st_mode & 0o777 for path in tmp_path.iterdir()}
+    assert modes == dict.fromkeys(["elman.db", "elman.db-wal", "elman.db-shm"], 0o600)
+
+
+@pytest.mark.parametrize("behind_a_read", [False, True])
+def test_a_purge_leaves_no_copy_of_deleted_rows(sqlite, tmp_path, monkeypatch, behind_a_read):
+    monkeypatch.setattr(connections, "_PURGE_SECONDS", 0)
+    monkeypatch.setattr(wal, "_RETRY_SECONDS", 0)
+    with sqlite.write() as db:
+        db.exec_driver_sql("INSERT INTO filler VALUES (?)", (b"customer-7" * 5000,))
+    with sqlite.read() as reader:
+        if behind_a_read:
+            reader.exec_driver_sql("SELECT count(*) FROM filler").all()
+        with sqlite.write() as db:
+            db.exec_driver_sql("DELETE FROM filler")
+        sqlite.purge()
+    if behind_a_read:
+        keys.create(sqlite, "a later write", "read")
+    assert [path.name for path in tmp_path.iterdir() if b"customer-7" in path.read_bytes()] == []
+
+
+@pytest.mark.parametrize("shares_the_pool", [True, False])
+def test_writing_back_to_back_does_not_shut_others_out(sqlite, monkeypatch, shares_the_pool):
+    monkeypatch.setattr(turns, "_LONGEST_RUN_SECONDS", 0.3)
+    holding, commits = threading.Event(), []
+
+    def hog():
+        while len(commits) < 40 and "other" not in commits:
+            with sqlite.write():
+                holding.set()
+                time.sleep(0.2)
+                commits.append("hog")
+
+    with closing(Database(sqlite.url)) as apart, ThreadPoolExecutor() as pool:
+        pool.submit(hog)
+        holding.wait()
+        with (sqlite if shares_the_pool else apart).write():
+            commits.append("other")
+    assert commits.index("other") < 10
