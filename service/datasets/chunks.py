@@ -1,7 +1,8 @@
 """A series in memory, and the compressed chunks that it is stored as."""
 
+import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from service.datasets.rules import Rules
 
 # An append rewrites the blocks that it touches, and a read fetches a row per block.
 BLOCK_STEPS = 2048
+# A chunk's format and its number of columns. A Zstandard frame of doubles follows, column after column.
+_HEADER, _FORMAT = struct.Struct("<BH"), 1
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,13 @@ class Series:
         return Series(self.unique_id, self.phase, start, values)
 
     def blocks(self) -> Iterator["Series"]:
-        for start in (
-            range(self.first_step // BLOCK_STEPS * BLOCK_STEPS, self.end, BLOCK_STEPS) if len(self.values) else ()
-        ):
-            yield self.between(start, start + BLOCK_STEPS)
+        start, end = self.first_step, self.end
+        while start < end:
+            stop = start // BLOCK_STEPS * BLOCK_STEPS + BLOCK_STEPS
+            yield Series(
+                self.unique_id, self.phase, start, self.values[start - self.first_step : stop - self.first_step]
+            )
+            start = stop
 
 
 class Extent(NamedTuple):
@@ -58,17 +64,12 @@ class Chunk(NamedTuple):
     data: bytes
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """A file that has been read, and is ready to store."""
+class Findings(NamedTuple):
+    """What reading a file gives, beside its rows."""
 
     rules: Rules
-    chunks: Iterable[Chunk]  # an upload's are made as they are taken
     report: Report
-    tally: Mapping[str, int] = field(default_factory=dict)  # of an append: rows added, replaced and known
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Prepared, (self.rules, list(self.chunks), self.report, self.tally)
+    tally: Mapping[str, int] = {}  # of an append: rows added, replaced and known
 
 
 @cache
@@ -79,25 +80,31 @@ def _codec() -> Any:
 
 
 def encode(series: Series) -> Iterator[Chunk]:
-    for part in series.blocks():
-        data = _codec().compress(np.asarray(part.values, "<f8").T.tobytes(), asbytes=True)
-        yield Chunk(part.unique_id, part.first_step // BLOCK_STEPS, part.phase, part.first_step, len(part.values), data)
+    return map(_chunk, series.blocks())
+
+
+def _chunk(block: Series) -> Chunk:
+    length, columns = block.values.shape
+    frame = _codec().compress(np.asarray(block.values, "<f8").T.tobytes(), asbytes=True)
+    data = _HEADER.pack(_FORMAT, columns) + frame
+    return Chunk(block.unique_id, block.first_step // BLOCK_STEPS, block.phase, block.first_step, length, data)
 
 
 def encode_all(series: Iterable[Series]) -> Iterator[Chunk]:
     """Compress on other threads, a little ahead of whoever stores the chunks."""
-    blocks = (part for one in series for part in one.blocks())
+    blocks = (block for one in series for block in one.blocks())
     batches = iter(lambda: list(islice(blocks, 128)), [])
-    for encoded in in_parallel(_encoded, batches):
+    for encoded in in_parallel(lambda batch: list(map(_chunk, batch)), batches):
         yield from encoded
 
 
-def _encoded(blocks: Sequence[Series]) -> list[Chunk]:
-    return [chunk for block in blocks for chunk in encode(block)]
-
-
-def decode(data: bytes, length: int, columns: int) -> Floats:
-    return np.frombuffer(_codec().decompress(data, 8 * length * columns), "<f8").reshape(columns, length).T
+def decode(data: bytes, length: int) -> Floats:
+    """Return (steps, columns), without the columns that the dataset gained after the chunk was written."""
+    written_as, columns = _HEADER.unpack_from(data)
+    if written_as != _FORMAT:
+        raise ValueError(f"A chunk has format {written_as}, which a later release wrote.")
+    values = _codec().decompress(data[_HEADER.size :], 8 * length * columns)
+    return np.frombuffer(values, "<f8").reshape(columns, length).T
 
 
 def join(chunks: Sequence[Chunk], columns: int) -> Series:
@@ -106,7 +113,8 @@ def join(chunks: Sequence[Chunk], columns: int) -> Series:
     values = np.full((last.first_step + last.length - first.first_step, columns), np.nan)
     for chunk in chunks:
         start = chunk.first_step - first.first_step
-        values[start : start + chunk.length] = decode(chunk.data, chunk.length, columns)
+        held = decode(chunk.data, chunk.length)
+        values[start : start + chunk.length, : held.shape[1]] = held
     return Series(first.unique_id, first.phase, first.first_step, values)
 
 

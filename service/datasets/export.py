@@ -1,6 +1,8 @@
-"""Write tables as CSV that is safe to open in a spreadsheet."""
+"""Write tables as Parquet, or as CSV that is safe to open in a spreadsheet."""
 
-from collections.abc import Mapping
+import io
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 # A spreadsheet runs text that starts so as a formula, unless it is a plain number.
@@ -41,3 +43,18 @@ def _text(values: Any) -> Any:
             special, pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', ""), text
         )
     return text
+
+
+def parquet_bytes(tables: Iterator[Any]) -> Iterator[bytes]:
+    """Write pyarrow tables of one schema as one file, piece by piece."""
+    import pyarrow.parquet
+
+    first, file = next(tables), io.BytesIO()
+    with pyarrow.parquet.ParquetWriter(file, first.schema, compression="zstd") as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+            yield file.getvalue()
+            # pyarrow counts the bytes that it has written itself, and never asks the file.
+            file.seek(0)
+            file.truncate()
+    yield file.getvalue()

@@ -1,59 +1,112 @@
-"""Run the reader in a process of its own, so that a large file holds up nothing and its memory is given back."""
+"""Run a reader in a process of its own, so that a large file holds up nothing and its memory is given back."""
 
+import importlib
 import multiprocessing
 import os
 import resource
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any, TypeVar
 
 from service.errors import InvalidData, ServiceError
 
-ResultT = TypeVar("ResultT")
+HeadT = TypeVar("HeadT")
+ItemT = TypeVar("ItemT")
+
+_ITEMS_PER_MESSAGE = 256
+
+# One file at a time, since each takes the cores and several times its size in memory.
+_turn = threading.Lock()
+_starting = threading.Lock()
+_spare: list[tuple[BaseProcess, Connection]] = []
 
 
-def isolated(function: Callable[..., ResultT], *args: Any, memory_bytes: int) -> ResultT:
-    """Call a module's function with arguments that can be pickled. Its errors are raised here."""
+def warm_up() -> None:
+    """Have a process ready, so that it loads its libraries while the file is still on its way."""
+    with _starting:
+        if not _spare:
+            _spare.append(_start())
+
+
+def _start() -> tuple[BaseProcess, Connection]:
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_run, args=(theirs, function, args, memory_bytes), daemon=True)
-    with ours:
-        with theirs:
-            process.start()
+    process = context.Process(target=_run, args=(theirs,), daemon=True)
+    with theirs:
+        process.start()
+    return process, ours
+
+
+@contextmanager
+def isolated(
+    reader: Callable[..., tuple[HeadT, Iterable[ItemT]]], *args: Any, memory_bytes: int
+) -> Iterator[tuple[HeadT, Iterable[ItemT]]]:
+    """Call a module's function, whose items arrive as they are made. Its errors are raised here."""
+    with _turn:
+        with _starting:
+            process, pipe = _spare.pop() if _spare and _spare[0][0].is_alive() else _start()
+            _spare.clear()
+
+        def receive() -> Any:
+            try:
+                message = pipe.recv()
+            except (EOFError, OSError) as error:
+                raise _out_of_memory(memory_bytes) from error
+            if isinstance(message, Exception):
+                raise message
+            return message
+
         try:
-            result, error = ours.recv()
-        except EOFError:
-            result, error = None, _out_of_memory(memory_bytes)
-    process.join()
-    if error:
-        raise error
-    return result
+            pipe.send((reader, args, memory_bytes))
+            yield receive(), chain.from_iterable(iter(receive, []))
+        finally:
+            pipe.close()
+            process.join()
 
 
 def _out_of_memory(limit: int) -> InvalidData:
-    problem = f"The file is damaged, or reading it takes more than the limit of {limit >> 30} GB of memory"
+    problem = f"Reading the file takes more memory than is free, or than the limit of {limit >> 30} GB"
     return InvalidData(f"{problem}. Save it as CSV, or upload a part and append the rest.", code="limit_exceeded")
 
 
-def _run(parent: Connection, function: Callable[..., Any], args: tuple[Any, ...], memory_bytes: int) -> None:
-    threading.Thread(target=_leave_with, args=(parent,), daemon=True).start()
+def _run(parent: Connection) -> None:
     os.nice(5)
+    # When the machine runs out of memory, Linux is to end this process and not the service.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    importlib.import_module("service.datasets.reading.upload")
+    with suppress(EOFError, ConnectionError, KeyboardInterrupt):
+        _serve(parent, *parent.recv())
+    os._exit(0)
+
+
+def _serve(parent: Connection, reader: Callable[..., Any], args: tuple[Any, ...], memory_bytes: int) -> None:
+    threading.Thread(target=_leave_with, args=(parent,), daemon=True).start()
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     if soft == resource.RLIM_INFINITY or soft > memory_bytes:
         resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, hard))
     try:
-        parent.send((function(*args), None))
+        head, items = reader(*args)
+        parent.send(head)
+        rest = iter(items)
+        while batch := list(islice(rest, _ITEMS_PER_MESSAGE)):
+            parent.send(batch)
+        parent.send([])
     except MemoryError:
-        parent.send((None, _out_of_memory(memory_bytes)))
+        parent.send(_out_of_memory(memory_bytes))
     except Exception as error:
         if not isinstance(error, ServiceError):
             error.add_note("".join(traceback.format_tb(error.__traceback__)))
-        parent.send((None, error))
+        parent.send(error)
 
 
 def _leave_with(parent: Connection) -> None:
-    """The parent sends nothing, so the pipe turns readable only when it has closed its end or died."""
+    """The parent sends nothing more, so the pipe turns readable only when it has closed its end or died."""
     parent.poll(None)
     os._exit(0)

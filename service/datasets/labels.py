@@ -33,8 +33,8 @@ def _used(stored: Iterable[sa.Row[bytes, int]], rules: Rules) -> set[Label]:
     labelled = [i for i, column in enumerate(rules.columns) if column.categories is not None]
     used: set[Label] = set()
     for data, length in stored:
-        values = decode(data, length, len(rules.columns))
-        used.update((i, int(code)) for i in labelled for code in np.unique(values[:, i]) if not np.isnan(code))
+        values = decode(data, length)
+        used.update((i, int(code)) for i in labelled for code in np.unique(values[:, i : i + 1]) if not np.isnan(code))
     return used
 
 
@@ -42,6 +42,6 @@ def without(rules: Rules, erased: set[Label]) -> Rules:
     """Stored rows name a label by its position, so a placeholder takes its place."""
     columns = list(rules.columns)
     for i, at in erased:
-        if at < len(labels := columns[i].categories or ()):
+        if i < len(columns) and at < len(labels := columns[i].categories or ()):
             columns[i] = replace(columns[i], categories=(*labels[:at], f"(erased {at})", *labels[at + 1 :]))
     return replace(rules, columns=tuple(columns))

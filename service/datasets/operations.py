@@ -3,17 +3,18 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import sqlalchemy as sa
 
 from service.datasets import limits, retention, rows, store
-from service.datasets.chunks import Extent, Prepared
+from service.datasets.chunks import Chunk, Extent, Findings, Series
 from service.datasets.isolation import isolated
+from service.datasets.reading.room import Outgrown, room_for
 from service.datasets.report import Report
 from service.datasets.rules import Rules
 from service.datasets.schemas import (
@@ -21,43 +22,41 @@ from service.datasets.schemas import (
     AppendOptions,
     Dataset,
     DatasetSummary,
+    FileOptions,
     SeriesQuery,
     SeriesSummary,
     Uploaded,
     UploadOptions,
 )
-from service.datasets.unpacking import Container, unpack
+from service.datasets.unpacking import Container, is_json, unpack
 from service.db import Database
 from service.db.tables.datasets import chunks, datasets, revisions
 from service.errors import NotFound, Overloaded, ServiceError
 from service.web.schemas import Page, Paging
 
-_SMALL_BYTES = 2 * 2**20
-# A larger file could take enough memory to end the service, so it gets a process of its own.
-_IN_PROCESS_BYTES = 512 * 2**20
-_APPEND_TRIES = 10
-_OPTIONS = re.compile(rf"\b({'|'.join(UploadOptions.model_fields.keys() - {'name'})}|on_conflict)\b")
+ItemT = TypeVar("ItemT")
 
-# Large files are read one at a time, since each takes a core and several times its size in memory.
-_reader = threading.Lock()
+_SMALL_JSON_BYTES = 2 * 2**20
+_APPEND_TRIES = 10
+_OPTIONS = re.compile(rf"\b({'|'.join({*UploadOptions.model_fields, *AppendOptions.model_fields} - {'name'})})\b")
+
+# Small files are read in this process, a few at a time, which bounds their memory.
+_small_readers = threading.Semaphore(2)
 # Appends to one dataset take turns within a process. Between processes, the loser reads its file again.
 _turns = [threading.Lock() for _ in range(64)]
-
-
-def check_free(database: Database, name: str) -> None:
-    with database.read() as db:
-        store.check_free(db, name)
 
 
 def upload(database: Database, path: Path, options: UploadOptions) -> Uploaded:
     from service.datasets.reading.upload import prepare
 
-    with _naming_options():
-        prepared = _read(prepare, path, unpack(path), options)
-    if options.dry_run:
-        return Uploaded(**_foreseen(options.name, 1, prepared, []))
-    retention.sweep_drafts(database)
-    revision = store.create_from_chunks(database, options.name, prepared.rules, prepared.chunks, prepared.report)
+    if not options.dry_run:
+        with database.read() as db:
+            store.check_free(db, options.name)
+    with _read(prepare, path, unpack(path), options) as (findings, encoded):
+        if options.dry_run:
+            return Uploaded(**_foreseen(options.name, 1, findings, list(encoded), []))
+        retention.sweep_drafts(database)
+        revision = store.create_from_chunks(database, options.name, findings.rules, encoded, findings.report)
     return Uploaded(**_described(database, revision.id))
 
 
@@ -65,82 +64,85 @@ def append(database: Database, name: str, path: Path, options: AppendOptions) ->
     container = unpack(path)
     with _turns[hash(name) % len(_turns)]:
         for _ in range(_APPEND_TRIES):
-            try:
+            with suppress(store.Superseded):
                 return _append(database, name, path, container, options)
-            except store.Superseded:
-                continue
     raise Overloaded("Other appends to this dataset keep coming first. Send this one again.")
 
 
 def _append(database: Database, name: str, path: Path, container: Container, options: AppendOptions) -> Appended:
-    from service.datasets.reading.append import prepare
+    from service.datasets.reading.append import Stored, prepare
 
     with database.read() as db:
         base = store.latest(db, name)
-    with _naming_options():
-        # Another process needs connections of its own.
-        source = database if _stays_here(path, container) else database.url.render_as_string(hide_password=False)
-        prepared = _read(prepare, path, container, options, source, base)
-    tally = {count: prepared.tally.get(count, 0) for count in ("added", "replaced", "duplicates")}
+    with _read(prepare, path, container, options, Stored(database, base)) as (findings, encoded):
+        changed = list(encoded)
+    tally = {count: findings.tally.get(count, 0) for count in ("added", "replaced", "duplicates")}
     if options.dry_run:
         with database.read() as db:
             index = store.series_index(db, base.id)
-        return Appended(**_foreseen(name, base.number + bool(prepared.chunks), prepared, index), **tally)
-    if prepared.chunks:
-        base = store.extend(database, base, prepared.rules, prepared.chunks, prepared.report)
+        return Appended(**_foreseen(name, base.number + bool(changed), findings, changed, index), **tally)
+    if changed:
+        base = store.extend(database, base, findings.rules, changed, findings.report)
         retention.prune(database, base.dataset_id)
-    return Appended(**_described(database, base.id) | {"report": prepared.report}, **tally)
+    return Appended(**_described(database, base.id) | {"report": findings.report}, **tally)
 
 
-def _stays_here(path: Path, container: Container) -> bool:
-    """Whether a file is read in this process. pyarrow and NumPy leave the GIL free, but JSON's parser does not."""
-    from service.datasets.reading import files, parquet
+def read_file(
+    path: Path, options: FileOptions, rules: Rules, first: Report, known: Mapping[str, Extent], default_id: str | None
+) -> tuple[Rules, list[Series], Report]:
+    """Read a file as an append would, with no dataset behind it. `first` is the report of the upload.
 
-    size = path.stat().st_size
-    if container == "text":
-        return size <= _SMALL_BYTES or (size <= _IN_PROCESS_BYTES and not files.is_json(path))
-    return container == "parquet" and size <= _SMALL_BYTES and parquet.is_small(path)
+    The rules come back with any new labels. Rows without an id are the series `default_id`, or else the series "".
+    """
+    from service.datasets.reading.more_rows import of_file
+    from service.datasets.reading.observations import Precedent
 
-
-def _read(reader: Callable[..., Prepared], path: Path, container: Container, *args: Any) -> Prepared:
-    import pyarrow
-
-    if not _stays_here(path, container):
-        memory = limits.MAX_WORKBOOK_READER_BYTES if container == "workbook" else limits.MAX_READER_BYTES
-        with _reader:
-            return isolated(reader, path, container, *args, memory_bytes=memory)
-    if path.stat().st_size <= _SMALL_BYTES:
-        return reader(path, container, *args)
-    with _reader:
-        try:
-            return reader(path, container, *args)
-        finally:
-            pyarrow.default_memory_pool().release_unused()
+    with _read(of_file, path, unpack(path), options, Precedent(rules, first), known, default_id) as (findings, series):
+        return findings.rules, list(series), findings.report
 
 
 @contextmanager
-def _naming_options() -> Iterator[None]:
-    """List, for a form, the options that a refusal advises."""
+def _read(
+    reader: Callable[..., tuple[Findings, Iterable[ItemT]]], path: Path, container: Container, *args: Any
+) -> Iterator[tuple[Findings, Iterable[ItemT]]]:
+    """Read a file here while it proves small, and else in a process of its own."""
     try:
-        yield
+        if small := _read_small(reader, path, container, *args):
+            yield small
+            return
+        memory = limits.MAX_WORKBOOK_READER_BYTES if container == "workbook" else limits.MAX_READER_BYTES
+        with isolated(reader, path, container, *args, memory_bytes=memory) as large:
+            yield large
     except ServiceError as error:
+        # A form can then show the options that the refusal advises.
         if options := _OPTIONS.findall(re.sub(r'"[^"]*"', "", error.detail)):
             error.extra["options"] = list(dict.fromkeys(options))
         raise
 
 
-def _foreseen(name: str, number: int, prepared: Prepared, index: list[Extent]) -> dict[str, Any]:
+def _read_small(
+    reader: Callable[..., tuple[Findings, Iterable[ItemT]]], path: Path, container: Container, *args: Any
+) -> tuple[Findings, list[ItemT]] | None:
+    # JSON's parser holds the GIL, and a workbook is in memory before its size is known.
+    if container == "workbook" or path.stat().st_size > (_SMALL_JSON_BYTES if is_json(path) else limits.SMALL_BYTES):
+        return None
+    with _small_readers, suppress(Outgrown), room_for(limits.SMALL_CELLS):
+        findings, items = reader(path, container, *args)
+        return findings, list(items)
+    return None
+
+
+def _foreseen(name: str, number: int, findings: Findings, encoded: list[Chunk], index: list[Extent]) -> dict[str, Any]:
     """Describe the revision that storing these chunks would make."""
     spans = {extent.unique_id: extent for extent in index}
-    encoded = list(prepared.chunks)
     for chunk in encoded:
         old = spans.get(chunk.unique_id, chunk)
         first = min(old.first_step, chunk.first_step)
         end = max(old.first_step + old.length, chunk.first_step + chunk.length)
         spans[chunk.unique_id] = Extent(chunk.unique_id, chunk.phase, first, end - first)
-    totals = store.summary(prepared.rules, list(spans.values()))
-    described = _fields(name, number, prepared.rules, time.time(), **totals)
-    return described | {"report": prepared.report, "preview": rows.preview(prepared.rules, encoded)}
+    totals = store.summary(findings.rules, list(spans.values()))
+    described = _fields(name, number, findings.rules, time.time(), **totals)
+    return described | {"report": findings.report, "preview": rows.preview(findings.rules, encoded)}
 
 
 def _fields(
@@ -206,7 +208,7 @@ def list_series(database: Database, name: str, query: SeriesQuery) -> Page[Serie
     spans = zip(page, starts, ends, strict=True)
     return Page(
         items=[
-            SeriesSummary(unique_id=own.unique_id, start=start, end=end, length=own.length) for own, start, end in spans
+            SeriesSummary(unique_id=own.unique_id, start=start, end=end, rows=own.length) for own, start, end in spans
         ],
         total=total,
     )

@@ -29,7 +29,7 @@ class Report(BaseModel):
     encoding: str | None = None
     separator: str | None = None
     sheet: str | None = None
-    header_line: int | None = None
+    header_row: int | None = None
     layout: str | None = None
     time_columns: list[str] = []
     id_columns: list[str] = []

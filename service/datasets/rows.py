@@ -43,7 +43,13 @@ class Selection:
         return sum(min(extent.length, self._query.points or extent.length) for extent in self._wanted)
 
     def batches(self) -> Iterator[Rows]:
-        rules, pieces, size = self.revision.rules, [], 0
+        return (as_rows(self.revision.rules, self.columns, pieces) for pieces in self._pieces())
+
+    def tables(self) -> Iterator[Any]:
+        return (as_table(self.revision.rules, self.columns, pieces) for pieces in self._pieces())
+
+    def _pieces(self) -> Iterator[list[Piece]]:
+        pieces, size = [], 0
         for series in self._series():
             shown = np.arange(len(series.values))
             if self._query.points:
@@ -51,9 +57,9 @@ class Selection:
             for start in range(0, len(shown), _ROWS_PER_BATCH):
                 pieces.append((series, shown[start : start + _ROWS_PER_BATCH]))
                 if (size := size + len(pieces[-1][1]) * (1 + len(self.columns) // 10)) >= _ROWS_PER_BATCH:
-                    yield as_rows(rules, self.columns, pieces)
+                    yield pieces
                     pieces, size = [], 0
-        yield as_rows(rules, self.columns, pieces)
+        yield pieces
 
     def _series(self) -> Iterator[Series]:
         rules = self.revision.rules
@@ -113,21 +119,40 @@ def extremes(values: Floats, points: int) -> Integers:
     return np.unique(np.concatenate([[0, len(values) - 1], starts + lowest, starts + highest]))
 
 
-def as_rows(rules: Rules, columns: Sequence[Column], pieces: Sequence[Piece]) -> Rows:
-    counts = [len(shown) for _, shown in pieces]
+def _stacked(pieces: Sequence[Piece], columns: int) -> tuple[Integers, Integers, Integers, Floats]:
+    """Return each row's piece, step and phase, and the values by column."""
+    owners = np.repeat(np.arange(len(pieces)), [len(shown) for _, shown in pieces])
     steps = np.concatenate([np.zeros(0, np.int64), *(series.first_step + shown for series, shown in pieces)])
-    phases = np.repeat(np.array([series.phase for series, _ in pieces], np.int64), counts)
-    values = np.concatenate([np.zeros((0, len(columns))), *(series.values[shown] for series, shown in pieces)])
-    rows: Rows = {
-        "unique_id": np.repeat(np.array([series.unique_id for series, _ in pieces], object), counts).tolist(),
-        "ds": rules.grid.labels(steps, phases),
-    }
-    for column, own in zip(columns, np.ascontiguousarray(values.T), strict=True):
+    phases = np.array([series.phase for series, _ in pieces], np.int64)[owners]
+    values = np.concatenate([np.zeros((0, columns)), *(series.values[shown] for series, shown in pieces)])
+    return owners, steps, phases, np.ascontiguousarray(values.T)
+
+
+def as_rows(rules: Rules, columns: Sequence[Column], pieces: Sequence[Piece]) -> Rows:
+    owners, steps, phases, values = _stacked(pieces, len(columns))
+    ids = np.array([series.unique_id for series, _ in pieces], object)
+    rows: Rows = {"unique_id": ids[owners].tolist(), "ds": rules.grid.labels(steps, phases)}
+    for column, own in zip(columns, values, strict=True):
         labels = np.array([*(column.categories or ()), None], object)
         rows[column.name] = (
             own if column.categories is None else labels[np.nan_to_num(own, nan=-1).astype(np.intp)].tolist()
         )
     return rows
+
+
+def as_table(rules: Rules, columns: Sequence[Column], pieces: Sequence[Piece]) -> Any:
+    """Return a pyarrow table, whose `ds` is a timestamp in the data's zone."""
+    import pyarrow as pa
+
+    owners, steps, phases, values = _stacked(pieces, len(columns))
+    wall, ahead = rules.grid.local(steps, phases)
+    time = pa.timestamp("us", rules.grid.timezone) if rules.grid.has_times else pa.int64()
+    ids = pa.array([series.unique_id for series, _ in pieces], pa.string())
+    table = {"unique_id": ids.take(owners), "ds": pa.array(wall if ahead is None else wall - ahead, time)}
+    for column, own in zip(columns, values, strict=True):
+        cells, labels = pa.array(own, from_pandas=True), column.categories
+        table[column.name] = cells if labels is None else pa.array(labels, pa.string()).take(cells.cast(pa.int32()))
+    return pa.table(table)
 
 
 def preview(rules: Rules, chunks: Sequence[Chunk], count: int = 20) -> list[dict[str, Any]]:

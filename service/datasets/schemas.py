@@ -50,6 +50,7 @@ class UploadOptions(FileOptions):
 
 
 class AppendOptions(FileOptions):
+    add_col: Labels = Field([], description="Columns that the dataset lacks so far, such as the temperature.")
     on_conflict: Literal["error", "replace"] = Field("error", description="What to do about a changed value.")
 
 
@@ -114,16 +115,16 @@ class SeriesQuery(Paging):
 
 
 class SeriesSummary(BaseModel):
-    model_config = _example({"unique_id": "meter-7", "start": _EXAMPLE["start"], "end": _EXAMPLE["end"], "length": 3})
+    model_config = _example({"unique_id": "meter-7", "start": _EXAMPLE["start"], "end": _EXAMPLE["end"], "rows": 3})
 
     unique_id: str
     start: Ds
     end: Ds
-    length: int
+    rows: int = Field(description="Steps, gaps included.")
 
 
 class RowsQuery(Strict):
-    format: Literal["json", "csv"] = Field("json", description="JSON is an object of columns.")
+    format: Literal["json", "csv", "parquet"] = Field("json", description="JSON is an object of columns.")
     unique_id: list[Label] = Field([], description="Only these series.")
     column: Labels = Field([], description="Only these value columns.")
     start: Word | None = Field(None, description="The earliest `ds`.")

@@ -11,7 +11,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from service.datasets import labels
-from service.datasets.chunks import Chunk, Extent, Series, encode, join, to_panel
+from service.datasets.chunks import BLOCK_STEPS, Chunk, Extent, Series, encode, join, to_panel
 from service.datasets.report import Report, without_series
 from service.datasets.rules import SINGLE_ID, Rules, quoted
 from service.db import Database
@@ -47,7 +47,7 @@ PUBLISHED = sa.select(revisions, datasets.c.name).join(datasets).where(revisions
 def latest(db: sa.Connection, name: str) -> Revision:
     row = db.execute(PUBLISHED.where(datasets.c.name == name).order_by(revisions.c.number.desc()).limit(1)).first()
     if row is None:
-        raise NotFound(f"There is no dataset {quoted(name)}. GET /v1/datasets lists them.")
+        raise NotFound(f"There is no dataset {quoted(name)}. List the datasets to see their names.")
     return _revision(row)
 
 
@@ -103,10 +103,17 @@ def series_index(db: sa.Connection, revision_id: int, unique_ids: Iterable[str] 
     return [Extent(*row) for row in _rows(db, extents(revision_id), unique_ids)]
 
 
-def read_series(db: sa.Connection, revision: Revision, unique_ids: Iterable[str] | None = None) -> Iterator[Series]:
-    """Yield series in the order of their ids. Unknown ids are left out."""
-    for _, own in groupby(read_chunks(db, revision, unique_ids), lambda chunk: chunk.unique_id):
-        yield join(list(own), len(revision.rules.columns))
+def read_series(
+    db: sa.Connection, revision: Revision, unique_ids: Iterable[str] | None = None, steps: tuple[int, int] | None = None
+) -> Iterator[Series]:
+    """Yield series in the order of their ids: whole, or from the first of `steps` to before the second.
+
+    Ids that are unknown, or that have no block among those steps, are left out.
+    """
+    blocks = steps and (steps[0] // BLOCK_STEPS, (steps[1] - 1) // BLOCK_STEPS)
+    for _, own in groupby(read_chunks(db, revision, unique_ids, blocks), lambda chunk: chunk.unique_id):
+        series = join(list(own), len(revision.rules.columns))
+        yield series.between(*steps) if steps else series
 
 
 def read_chunks(
@@ -234,7 +241,8 @@ def erase_series(db: sa.Connection, unique_id: str) -> list[int]:
     held = []
     for dataset_id, first in firsts:
         rows = db.execute(sa.select(revisions).where(revisions.c.dataset_id == dataset_id)).all()
-        its_labels = labels.only_of(db, dataset_id, Rules.from_json(rows[0].rules), unique_id)
+        widest = max((row.rules for row in rows), key=lambda rules: len(rules["columns"]))
+        its_labels = labels.only_of(db, dataset_id, Rules.from_json(widest), unique_id)
         db.execute(sa.delete(chunks).where(chunks.c.dataset_id == dataset_id, chunks.c.unique_id == unique_id))
         for row in rows:
             changes = {"report": without_series(row.report, unique_id)}

@@ -1,8 +1,10 @@
 """Tell a file's format by its first bytes, and unpack it within the limits."""
 
 import bz2
+import codecs
 import gzip
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -14,8 +16,12 @@ from service.errors import InvalidData, TooLarge
 
 Container = Literal["text", "workbook", "parquet"]
 
-_PACKERS: dict[bytes, Callable[[Path], Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_PACKERS: dict[bytes, Callable[[Path], Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
+_PACKERS |= {b"BZh%d1AY&" % level: bz2.open for level in range(1, 10)}
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError, ValueError)
+# JSON below a comment or a code fence is not valid, but must be refused as JSON and not read as CSV.
+_JSON = re.compile(rb'(?:(?://|```|#).*\n)*\s*(\{\s*["}]|\[\s*([\[{"\]]|(-?[\d.eE+-]+|null|NaN)\s*[,\]]))')
+_ANY_RATIO_BYTES = 64 * 2**20
 
 
 def too_large(limit: int) -> TooLarge:
@@ -26,16 +32,17 @@ def too_large(limit: int) -> TooLarge:
 
 def unpack(path: Path) -> Container:
     """Replace a compressed file, or an archive of one file, by what it holds. Say what that is."""
+    room = min(max(limits.MAX_PACKING_RATIO * path.stat().st_size, _ANY_RATIO_BYTES), limits.MAX_UNPACKED_BYTES)
     try:
         for _ in range(3):
             with path.open("rb") as file:
                 magic = file.read(8)
             opener = next((opener for start, opener in _PACKERS.items() if magic.startswith(start)), None)
             if opener:
-                _replace(path, opener(path))
+                _replace(path, opener(path), room)
             elif not magic.startswith(b"PK\x03\x04"):
                 return "parquet" if magic[:4] == b"PAR1" else "workbook" if magic[:4] == b"\xd0\xcf\x11\xe0" else "text"
-            elif _is_workbook_else_unzip(path):
+            elif _is_workbook_else_unzip(path, room):
                 return "workbook"
     except _DAMAGE as error:
         if isinstance(error, OSError) and error.errno not in (None, 22):
@@ -44,7 +51,12 @@ def unpack(path: Path) -> Container:
     raise InvalidData("The file is compressed several times over. Unpack it first.")
 
 
-def _is_workbook_else_unzip(path: Path) -> bool:
+def is_json(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_JSON.match(file.read(4096).removeprefix(codecs.BOM_UTF8)))
+
+
+def _is_workbook_else_unzip(path: Path, room: int) -> bool:
     with zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if not member.is_dir() and "__MACOSX" not in member.filename]
         if any(member.filename.startswith(("xl/", "content.xml")) for member in members):
@@ -52,18 +64,25 @@ def _is_workbook_else_unzip(path: Path) -> bool:
                 raise too_large(limits.MAX_DOCUMENT_BYTES)
             return True
         if len(members) != 1:
-            raise InvalidData(f"The archive holds {len(members)} files. Send the one with the table.")
-        if members[0].file_size > limits.MAX_UNPACKED_BYTES:
-            raise too_large(limits.MAX_UNPACKED_BYTES)
-        _replace(path, archive.open(members[0]))
+            remedy = "Upload the one with the table, and append any others"
+            raise InvalidData(f"The archive holds {len(members)} files. {remedy}.")
+        _check_room(members[0].file_size, room)
+        _replace(path, archive.open(members[0]), room)
     return False
 
 
-def _replace(path: Path, packed: IO[bytes]) -> None:
+def _check_room(size: int, room: int) -> None:
+    if size > limits.MAX_UNPACKED_BYTES:
+        raise too_large(limits.MAX_UNPACKED_BYTES)
+    if size > room:
+        problem = f"The file unpacks to more than the limit of {limits.MAX_PACKING_RATIO} times its size"
+        raise TooLarge(f"{problem}. Send it without compression.")
+
+
+def _replace(path: Path, packed: IO[bytes], room: int) -> None:
     unpacked = path.with_suffix(".unpacked")
     with packed, unpacked.open("wb") as file:
         while piece := packed.read(2**20):
             file.write(piece)
-            if file.tell() > limits.MAX_UNPACKED_BYTES:
-                raise too_large(limits.MAX_UNPACKED_BYTES)
+            _check_room(file.tell(), room)
     unpacked.replace(path)

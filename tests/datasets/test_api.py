@@ -1,5 +1,6 @@
 import gzip
 import io
+import resource
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,14 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from service.datasets import limits
+from elman_engine.streaming import Column
+from service.datasets import limits, operations
+from service.datasets.chunks import Extent
+from service.datasets.grid import Grid
+from service.datasets.report import Report
+from service.datasets.rules import Rules
+from service.datasets.schemas import FileOptions
+from service.errors import InvalidData
 from tests.support.calls import meters, ok, train, unique, upload
 from tests.support.streaming import QUICK, open_session
 from tests.support.tables import csv, days, iso
@@ -214,3 +222,71 @@ def test_streaming_a_jittery_counter_across_a_clock_change_equals_uploading_it(s
     uploaded = ok(api.get(f"{open_session(api, model, unique_id='series', dataset=whole)}/forecast"))
     assert reply["forecast"]["ds"] == uploaded["forecast"]["ds"]
     assert reply["forecast"]["yhat"] == pytest.approx(uploaded["forecast"]["yhat"], rel=1e-3)
+
+
+def test_rows_as_parquet_keep_ids_zones_and_labels(sqlite_api):
+    times = pd.date_range("2025-10-01", periods=15_000, freq="15min", tz=BERLIN, unit="us")
+    table = pd.concat([pd.DataFrame({"unique_id": own, "ds": times, "y": 1.5, "sky": "=a"}) for own in ("007", "=7")])
+    table.iloc[5, 2:] = None
+    reply = sqlite_api.get(
+        f"/v1/datasets/{ok(post(sqlite_api, table.to_parquet(index=False)))['name']}/rows?format=parquet"
+    )
+    pd.testing.assert_frame_equal(pd.read_parquet(io.BytesIO(reply.content)), table.reset_index(drop=True))
+
+
+def quarter_hours(api):
+    times = pd.date_range("2026-01-01", periods=12, freq="15min")
+    table = pd.concat(
+        [pd.DataFrame({"meter": own, "time": times, "kwh": np.arange(12) + i}) for i, own in enumerate("ab")]
+    )
+    return ok(post(api, table.to_csv(index=False)))["name"]
+
+
+def test_hourly_weather_becomes_a_column_of_every_series(api):
+    name, hours = quarter_hours(api), pd.date_range("2026-01-01 01:00", periods=3, freq="h")
+    weather = csv(hours, ["1,5;rain", "2;sun", ";rain"], "Datum;Temp;Sky", ";")
+    assert "add_col" in append(api, name, weather).json()["options"]
+    assert ok(append(api, name, weather, add_col=["temp", "Sky"]))["columns"] == ["kwh", "Temp", "Sky"]
+    assert ok(append(api, name, weather, add_col=["temp", "Sky"]))["revision"] == 2
+    found = rows(api, name, unique_id="b")
+    assert found["kwh"] == [*range(1, 13), *[None] * 4]
+    assert found["Temp"] == np.repeat([None, 1.5, 2, None], 4).tolist()
+    assert found["Sky"] == np.repeat([None, "rain", "sun", "rain"], 4).tolist()
+
+
+def test_weather_that_comes_more_often_is_merged(sqlite_api):
+    name, weather = quarter_hours(sqlite_api), csv(pd.date_range("2026-01-01", periods=6, freq="10min"), header="ds,t")
+    assert "agg" in append(sqlite_api, name, weather, add_col="t").json()["options"]
+    ok(append(sqlite_api, name, weather, add_col="t", agg="mean"))
+    assert rows(sqlite_api, name, unique_id="a")["t"][:5] == [0.5, 2, 3.5, 5, None]
+
+
+def test_one_meters_rows_without_its_id_do_not_reach_the_others(sqlite_api):
+    name = quarter_hours(sqlite_api)
+    ok(append(sqlite_api, name, "time,t\n2026-01-01 00:00,4\n", add_col="t"))
+    own = "time,kwh\n2026-01-01 03:00,7\n"
+    assert '"kwh"' in append(sqlite_api, name, own).json()["detail"]
+    assert ok(append(sqlite_api, name, own, id_col="none"))["added"] == 2
+
+
+def test_a_small_file_that_stands_for_many_cells_is_read_in_another_process(tmp_path):
+    path, rules = tmp_path / "file", Rules(Grid(None), tuple(Column(f"c{i}") for i in range(4)))
+    path.write_text("ds,c0\n0,1\n1,2\n500000,3\n")
+    spent = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+    _, (found,), _ = operations.read_file(path, FileOptions(), rules, Report(), {}, "a")
+    assert (found.values.shape, found.values[-1, 0]) == ((500_001, 4), 3)
+    assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime > spent
+
+
+def test_a_file_that_starts_in_a_repeated_hour_is_not_guessed(tmp_path):
+    path, rules = tmp_path / "file", Rules(Grid("15min", BERLIN), (Column("y"),))
+    times = pd.date_range("2025-10-26 01:00", periods=16, freq="15min", tz=BERLIN)
+    first = int(times[0].timestamp()) // 900
+
+    def read(start, end):
+        path.write_text(csv(times[start:end].tz_localize(None)))
+        return operations.read_file(path, FileOptions(), rules, Report(), {"a": Extent("a", 0, first, 16)}, "a")[1][0]
+
+    assert [(read(start, 16).first_step - first, len(read(start, 16).values)) for start in (0, 6)] == [(0, 16), (6, 10)]
+    with pytest.raises(InvalidData, match="twice"):
+        read(9, 11)

@@ -49,7 +49,7 @@ def test_every_format_gives_the_same_rows(name):
 
 def test_a_sheet_is_picked_by_name():
     assert '"Cover", "Data"' in refusal(workbook(), sheet="Other")
-    assert read(workbook(), sheet="Data").report.header_line == 3
+    assert read(workbook(), sheet="Data").report.header_row == 3
 
 
 def test_json_below_a_comment_is_not_taken_for_csv():

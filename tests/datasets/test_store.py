@@ -1,4 +1,6 @@
 import gzip
+import json
+import struct
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +9,7 @@ import sqlalchemy as sa
 
 from elman_engine.streaming import Column
 from service.datasets import limits, retention, store
-from service.datasets.chunks import Series, encode
+from service.datasets.chunks import Chunk, Series, encode, join
 from service.datasets.grid import Grid
 from service.datasets.report import Report
 from service.datasets.rules import Rules
@@ -101,6 +103,34 @@ def test_history_is_read_by_the_rules():
 def test_unpacking_stops_at_the_limit(monkeypatch):
     monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 2**20)
     assert "limit of 1 MB" in refusal(gzip.compress(b"1\n" * 2**21))
+
+
+def test_a_file_that_unpacks_to_hundreds_of_times_its_size_is_refused():
+    assert "300 times" in refusal(gzip.compress(b"1\n" * 2**19) * 70)
+
+
+def test_a_chunk_is_a_header_and_a_zstandard_frame():
+    # The frame is one raw block, as RFC 8878 lays it out.
+    data = bytes.fromhex("01 0200 28b52ffd 2020 010100") + struct.pack("<4d", 1, 2, 3, np.nan)
+    values = join([Chunk("a", 0, 0, 5, 2, data)], columns=3).values
+    np.testing.assert_array_equal(values, [[1, 3, np.nan], [2, np.nan, np.nan]])
+    assert next(encode(Series("a", 0, 5, values[:, :2]))).data[:7] == data[:7]
+
+
+def test_rules_are_stored_under_these_keys():
+    stored = {
+        "grid": {"freq": "15min", "timezone": "Europe/Berlin", "wall": False},
+        "columns": [{"name": "y", "categories": None}, {"name": "sky", "categories": ["rain"]}],
+        "phase": 0,
+        "tolerance": 90_000_000,
+        "resampled": False,
+        "agg": "mean",
+        "times": {"format": None, "order": "dmy", "numbering": None, "intervals": False, "interval_end": True},
+        "numbers": [{"decimal": ",", "unit": "kWh"}, {"decimal": ".", "unit": ""}],
+        "na_values": ["-200"],
+        "counters": ["y"],
+    }
+    assert json.loads(json.dumps(Rules.from_json(stored).to_json())) == stored
 
 
 def test_erasing_a_series_erases_the_labels_that_only_it_has(database):

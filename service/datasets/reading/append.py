@@ -1,20 +1,21 @@
 """Lay a file's rows over a revision, and return the chunks that change."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import lru_cache
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from elman_engine.streaming import Floats
 from service.datasets import limits, store
-from service.datasets.chunks import BLOCK_STEPS, Chunk, Extent, Prepared, Series, encode, join
-from service.datasets.reading import files, more_rows, placing, sharing
+from service.datasets.chunks import BLOCK_STEPS, Chunk, Extent, Findings, Series, encode, join
+from service.datasets.reading import files, more_rows, sharing
 from service.datasets.reading.observations import Precedent
 from service.datasets.reading.placing import Placed
+from service.datasets.reading.room import check_totals
 from service.datasets.report import Report
 from service.datasets.rules import SINGLE_ID, Rules, quoted
 from service.datasets.schemas import AppendOptions
@@ -25,42 +26,75 @@ from service.db import Database
 from service.errors import Conflict, InvalidData
 
 _SERIES_PER_READ = 500
+_SERIES_COMPARED = 10
 
 
-def prepare(
-    path: Path, container: Container, options: AppendOptions, source: Database | str, base: Revision
-) -> Prepared:
-    database = Database(source) if isinstance(source, str) else source
-    with database.read() as db:
-        known = {extent.unique_id: extent for extent in store.series_index(db, base.id)}
-        precedent = Precedent(base.rules, store.first_report(db, base))
+@dataclass
+class Stored:
+    """The revision that is appended to."""
 
-    @lru_cache(16)
-    def block(unique_id: str, number: int) -> Series | None:
-        with database.read() as db:
-            chunks = list(store.read_chunks(db, base, [unique_id], (number, number)))
-        return join(chunks, len(base.rules.columns)) if chunks else None
+    database: Database
+    revision: Revision
 
-    def stored(unique_id: str, step: int) -> Floats | None:
-        held = block(unique_id, step // BLOCK_STEPS)
-        if held is None or not held.first_step <= step < held.end:
-            return None
-        row = held.values[step - held.first_step]
-        return None if np.isnan(row).all() else row
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Another process needs connections of its own.
+        return _reopened, (self.database.url.render_as_string(hide_password=False), self.revision)
 
-    report = Report()
-    default_id = next(iter(known), SINGLE_ID) if len(known) < 2 else None
+    def series(self, unique_ids: Sequence[str], start: int, end: int) -> list[Series]:
+        with self.database.read() as db:
+            return list(store.read_series(db, self.revision, unique_ids, (start, end)))
+
+    def row(self, unique_id: str, step: int) -> Floats | None:
+        held = (row for one in self.series([unique_id], step, step + 1) for row in one.values)
+        return next((row for row in held if not np.isnan(row).all()), None)
+
+    def under(self, series: Sequence[Series]) -> dict[tuple[str, int], Chunk]:
+        """Return the chunks that these series may touch, by id and block."""
+        first, last = min(one.first_step for one in series), max(one.end for one in series) - 1
+        ids, blocks = [one.unique_id for one in series], (first // BLOCK_STEPS, last // BLOCK_STEPS)
+        with self.database.read() as db:
+            return {
+                (chunk.unique_id, chunk.block): chunk for chunk in store.read_chunks(db, self.revision, ids, blocks)
+            }
+
+
+def _reopened(url: str, revision: Revision) -> Stored:
+    return Stored(Database(url), revision)
+
+
+def prepare(path: Path, container: Container, options: AppendOptions, stored: Stored) -> tuple[Findings, list[Chunk]]:
+    base, report = stored.revision, Report()
     table = files.read(path, container, options, report)
-    rules, placed = more_rows.read(table, options, precedent, known, default_id, report, stored)
+    added = [table.names[table.need(name, "add_col")] for name in dict.fromkeys(options.add_col)]
+    with stored.database.read() as db:
+        known = {extent.unique_id: extent for extent in store.series_index(db, base.id)}
+        precedent = Precedent(base.rules, store.first_report(db, base), added=added)
+    default_id = next(iter(known), SINGLE_ID) if len(known) < 2 else None
+    rules, placed = more_rows.read(table, options, precedent, known, default_id, report, stored.row)
     _check_growth(placed, known, rules)
+    series = sharing.series_of(placed, rules.grid, report)
+    if not placed.found.ids[0]:
+        shared = next(series)
+        if options.id_col != ["none"]:
+            _check_shared(shared, list(known.values()), stored)
+        series = _spread(shared, series, known, rules)
     tally: Counter[str] = Counter()
     changed: list[Chunk] = []
-    series = _series(placed, known, rules)
     while batch := list(islice(series, _SERIES_PER_READ)):
-        held = _held(database, base, [one for one in batch if one.unique_id in known])
-        for one in batch:
-            changed += _overlaid(one, held.get(one.unique_id, {}), rules, placed, options, tally)
-    return Prepared(rules, changed, report, tally)
+        held = stored.under(batch)
+        changed += [chunk for one in batch for chunk in _overlaid(one, held, rules, placed, options, tally)]
+    return Findings(rules, report, tally), changed
+
+
+def _check_shared(shared: Series, known: Sequence[Extent], stored: Stored) -> None:
+    """One meter's export that lacks its id must not become every meter's readings."""
+    some = known[:: len(known) // _SERIES_COMPARED + 1]
+    end = int(np.median([own.first_step + own.length for own in some]))
+    latest = stored.series([own.unique_id for own in some], end - BLOCK_STEPS, end)
+    for i, name in enumerate(stored.revision.rules.names):
+        if not np.isnan(shared.values[:, i]).all() and sharing.is_per_series(latest, i):
+            problem = f"Rows without an id have values for {quoted(name)}, in which the dataset's series differ"
+            raise InvalidData(f"{problem}. Fill in the id, or set id_col=none to give these values to every series.")
 
 
 def _check_growth(placed: Placed, known: Mapping[str, Extent], rules: Rules) -> None:
@@ -85,41 +119,31 @@ def _check_growth(placed: Placed, known: Mapping[str, Extent], rules: Rules) -> 
         lengths[new.unique_id] = max(old.first_step + old.length, new.first_step + new.length) - min(
             old.first_step, new.first_step
         )
-    placing.check_totals(len(lengths), sum(lengths.values()), len(rules.columns))
+    check_totals(len(lengths), sum(lengths.values()), len(rules.columns))
 
 
-def _series(placed: Placed, known: Mapping[str, Extent], rules: Rules) -> Iterator[Series]:
-    series = placed.series()
-    if placed.found.ids[0]:
-        return series
-    # Shared rows reach the series that the file lacks, and the stored steps of those that it has.
-    shared, own = next(series), {one.unique_id: one for one in series}
+def _spread(shared: Series, series: Iterator[Series], known: Mapping[str, Extent], rules: Rules) -> Iterator[Series]:
+    """Shared rows reach the series that the file lacks, and the stored steps of those that it has."""
+    own = {one.unique_id: one for one in series}
     for unique_id, extent in known.items():
         start = max(shared.first_step, extent.first_step)
         one = own.get(unique_id, Series(unique_id, extent.phase, start, shared.values[:0]))
         lead = np.full((max(one.first_step - start, 0), len(rules.columns)), np.nan)
         own[unique_id] = replace(one, first_step=one.first_step - len(lead), values=np.vstack([lead, one.values]))
-    return (one for one in sharing.spread(shared, own.values(), rules.grid) if len(one.values))
-
-
-def _held(database: Database, base: Revision, series: list[Series]) -> dict[str, dict[int, Chunk]]:
-    held: dict[str, dict[int, Chunk]] = {}
-    if series:
-        first, last = min(one.first_step for one in series), max(one.first_step + len(one.values) - 1 for one in series)
-        with database.read() as db:
-            for chunk in store.read_chunks(
-                db, base, [one.unique_id for one in series], (first // BLOCK_STEPS, last // BLOCK_STEPS)
-            ):
-                held.setdefault(chunk.unique_id, {})[chunk.block] = chunk
-    return held
+    return (one for one in sharing.spread(chain([shared], own.values()), rules.grid) if len(one.values))
 
 
 def _overlaid(
-    new: Series, held: Mapping[int, Chunk], rules: Rules, placed: Placed, options: AppendOptions, tally: Counter[str]
+    new: Series,
+    held: Mapping[tuple[str, int], Chunk],
+    rules: Rules,
+    placed: Placed,
+    options: AppendOptions,
+    tally: Counter[str],
 ) -> Iterator[Chunk]:
     """Yield the blocks of one series that change. An empty cell leaves the stored value as it is."""
     for part in new.blocks():
-        chunk = held.get(part.first_step // BLOCK_STEPS)
+        chunk = held.get((new.unique_id, part.first_step // BLOCK_STEPS))
         given = ~np.isnan(part.values)
         if chunk is None:
             tally["added"] += int(given.any(axis=1).sum())
@@ -145,7 +169,7 @@ def _overlaid(
 def _conflict(part: Series, row: int, column: int, old: float, rules: Rules, placed: Placed) -> Conflict:
     step, found, labels = part.first_step + row, placed.found, rules.columns[column].categories
     own = found.series == (found.ids.index(part.unique_id) if part.unique_id in found.ids else 0)
-    place = found.place(int(np.argmax(own & (placed.steps == step))))
+    place = found.place(int(np.argmin(np.where(own & (placed.steps <= step), step - placed.steps, np.inf))))
     was, now = (
         quoted(labels[int(value)]) if labels else repr(float(value)) for value in (old, part.values[row, column])
     )

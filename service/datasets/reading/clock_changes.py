@@ -15,7 +15,7 @@ from service.datasets.timing import Mask
 from service.datasets.zones import HOUR
 
 # The values that a dataset holds for a series at a step.
-Stored = Callable[[str, int], Floats | None]
+Lookup = Callable[[str, int], Floats | None]
 
 
 def zone_of(wall: Integers, ahead: Integers) -> str | None:
@@ -59,7 +59,7 @@ def resolve(
     twice: Integers,
     later: Integers,
     phases: Integers,
-    stored: Stored | None,
+    stored: Lookup | None,
 ) -> Mask:
     """Say which of the rows `twice` mean their `later` moment. Each series' rows are in the file's order."""
     order = np.lexsort((first[twice], found.series[twice]))
@@ -74,9 +74,10 @@ def resolve(
             places, night, before, after = places[::-1], night[::-1], after, before
         early, late = (grid.nearest(moments, phases[series]).tolist() for moments in (first[night], later[places]))
         taken = {} if before is None else {int(grid.nearest(first[[before]], phases[series])[0]): found.row(before)}
-        for step in early:
-            if stored and (values := stored(found.ids[series], step)) is not None:
-                taken[step] = values
+        # Only rows that start within the hour, and do not show the clock going back, need what is stored.
+        for step in early if before is None and np.sum(np.diff(early) < 0) != 1 else ():
+            if stored and early.count(step) != 2 and (values := stored(found.ids[series], step)) is not None:
+                taken[step] = np.append(values, np.full(len(found.columns) - len(values), np.nan))
         second += _second_pass(found, night.tolist(), early, late, taken, before is None and after is not None)
     return np.isin(twice, second)
 

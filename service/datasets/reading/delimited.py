@@ -18,7 +18,8 @@ from service.datasets import limits
 from service.datasets.reading import header
 from service.datasets.reading.header import Row
 from service.datasets.reading.kinds import kind
-from service.datasets.reading.table import Table, check_size, past_limit
+from service.datasets.reading.room import check_size, past_limit
+from service.datasets.reading.table import Table
 from service.datasets.report import Report
 from service.datasets.schemas import FileOptions
 from service.errors import InvalidData

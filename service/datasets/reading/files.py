@@ -13,7 +13,7 @@ from service.datasets.reading.table import Table
 from service.datasets.report import Report
 from service.datasets.rules import quoted
 from service.datasets.schemas import FileOptions
-from service.datasets.unpacking import Container, too_large
+from service.datasets.unpacking import Container, is_json, too_large
 from service.errors import InvalidData
 
 # Those that spreadsheets and meters write. A table has too little text to choose among more.
@@ -21,8 +21,6 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949", "big5"),
 )
-# JSON below a comment or a code fence is not valid, but must be refused as JSON and not read as CSV.
-_JSON = re.compile(rb'(?:(?://|```|#).*\n)*\s*(\{\s*["}]|\[\s*([\[{"\]]|(-?[\d.eE+-]+|null|NaN)\s*[,\]]))')
 _MARKUP = re.compile(rb"\s*<(!doctype|html|\?xml|table)", re.IGNORECASE)
 
 
@@ -41,11 +39,6 @@ def read(path: Path, container: Container, options: FileOptions, report: Report)
     if path.stat().st_size > limits.MAX_DOCUMENT_BYTES:
         raise too_large(limits.MAX_DOCUMENT_BYTES)
     return records.read_json(path.read_bytes(), options.header_row, report)
-
-
-def is_json(path: Path) -> bool:
-    with path.open("rb") as file:
-        return bool(_JSON.match(file.read(4096).removeprefix(codecs.BOM_UTF8)))
 
 
 def _as_utf8(path: Path, encoding: str | None, report: Report) -> Path:

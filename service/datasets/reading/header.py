@@ -8,7 +8,8 @@ from itertools import pairwise
 
 from service.datasets.reading import words
 from service.datasets.reading.kinds import Kind, kind, usual_kind
-from service.datasets.reading.table import check_width, tidy
+from service.datasets.reading.room import check_width
+from service.datasets.reading.table import tidy
 from service.datasets.report import Report
 from service.errors import InvalidData
 
@@ -73,7 +74,7 @@ def find(rows: Sequence[Row], lines: Sequence[int], header_row: int | None, repo
     if at is None:
         report.note("no_header", "No row names the columns, so they are numbered. header_row picks one.", warn=True)
         return Header([""] * width, start)
-    report.header_line = lines[at]
+    report.header_row = lines[at]
     names = _names(rows[at], [rows[i] for i in reversed(block) if i != at])
     if names[0] == "#" and len(names) == width + 1:
         del names[0]

@@ -10,7 +10,8 @@ from elman_engine.streaming import Integers
 from service.datasets import limits
 from service.datasets.reading import words
 from service.datasets.reading.kinds import Kind
-from service.datasets.reading.table import Codes, Table, encoded, past_limit, ranked, sample, take, texts
+from service.datasets.reading.room import past_limit
+from service.datasets.reading.table import Codes, Table, encoded, ranked, sample, take, texts
 
 _ROWS_LOOKED_AT = 100_000
 _CANDIDATES = 30

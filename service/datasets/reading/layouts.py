@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from service.datasets.month_names import month_number
 from service.datasets.reading import time_numbers, words
 from service.datasets.reading.kinds import Kind, kind
-from service.datasets.reading.table import Cells, Table, check_size, distinct, listed, sample, texts
+from service.datasets.reading.room import check_size
+from service.datasets.reading.table import Cells, Table, distinct, listed, sample, texts
 from service.datasets.report import Report
 from service.errors import InvalidData
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from service.datasets.reading import time_numbers, words
 from service.datasets.reading.kinds import kind
-from service.datasets.reading.table import check_size
+from service.datasets.reading.room import check_size
 from service.datasets.times import EPOCH_UNITS
 
 _LOOKED_AT = 20

@@ -10,7 +10,8 @@ import numpy as np
 from elman_engine.streaming import Floats, Integers
 from service.datasets.reading import ids, junk, layouts, numbered_hours, time_columns, value_columns
 from service.datasets.reading.kinds import Kind
-from service.datasets.reading.table import Codes, Table, check_size, listed, ranked
+from service.datasets.reading.room import check_size
+from service.datasets.reading.table import Codes, Table, listed, ranked
 from service.datasets.reading.time_cells import Times
 from service.datasets.reading.time_parts import Parts
 from service.datasets.reading.value_columns import Values
@@ -74,6 +75,7 @@ class Precedent:
     rules: Rules
     report: Report
     strict: bool = False  # the rows of a request, in which nothing is a title or a total
+    added: Sequence[str] | None = None  # the columns that are new, where there may be any
 
 
 def read(table: Table, options: FileOptions, precedent: Precedent | None, report: Report) -> Observations:
@@ -135,7 +137,7 @@ def _as_before(table: Table, options: FileOptions, precedent: Precedent) -> File
     def present(*choices: Sequence[str]) -> list[str]:
         return next((list(own) for own in choices if own and all(table.find(name) is not None for name in own)), [])
 
-    is_long = any(table.find(name) is not None for name in rules.names)
+    is_long = any(table.find(name) is not None for name in (*rules.names, *(precedent.added or ())))
     time_col = present(["ds"] * ("ds" not in rules.names), first.time_columns if is_long else [])
     update = {
         "layout": options.layout

@@ -10,7 +10,8 @@ import pyarrow.parquet
 
 from service.datasets import limits
 from service.datasets.reading import header
-from service.datasets.reading.table import Cells, Table, check_size, check_width, tidy
+from service.datasets.reading.room import check_size, check_width, claim
+from service.datasets.reading.table import Cells, Table, tidy
 from service.datasets.report import Report
 from service.datasets.rules import quoted
 from service.datasets.unpacking import too_large
@@ -39,28 +40,15 @@ def read(path: Path, report: Report) -> Table:
     return Table(names, [cells for _, cells in flat], np.arange(1, len(table) + 1, dtype=np.int32), "Row")
 
 
-def is_small(path: Path) -> bool:
-    """Whether the file stays small once it is unpacked."""
-    try:
-        size, cells = _unpacked(pyarrow.parquet.read_metadata(path))
-    except (pa.ArrowException, OSError, UnicodeError):
-        return False
-    return size <= 2**23 and cells <= 2**19
-
-
-def _unpacked(metadata: Cells) -> tuple[int, int]:
+def _check(metadata: Cells) -> None:
     """Count bytes and cells by the footer."""
     groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
-    cells = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
-    return sum(group.total_byte_size for group in groups), max(cells, metadata.num_rows)
-
-
-def _check(metadata: Cells) -> None:
-    check_size(metadata.num_rows, metadata.num_columns)
-    size, cells = _unpacked(metadata)
+    size = sum(group.total_byte_size for group in groups)
     if size > limits.MAX_UNPACKED_BYTES:
         raise too_large(limits.MAX_UNPACKED_BYTES)
-    check_size(cells // max(metadata.num_columns, 1), metadata.num_columns)
+    cells = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
+    check_size(max(cells // max(metadata.num_columns, 1), metadata.num_rows), metadata.num_columns)
+    claim(size // 16)
 
 
 def _is_text(kind: Cells) -> bool:

@@ -11,9 +11,10 @@ from service.datasets import limits, zones
 from service.datasets.chunks import Extent, Series
 from service.datasets.grid import Grid
 from service.datasets.reading import clock_changes, merging
-from service.datasets.reading.clock_changes import Stored
+from service.datasets.reading.clock_changes import Lookup
 from service.datasets.reading.observations import Observations
-from service.datasets.reading.table import past_limit, pieces
+from service.datasets.reading.room import check_totals, claim, past_limit
+from service.datasets.reading.table import pieces
 from service.datasets.reading.time_cells import Times
 from service.datasets.report import Report
 from service.datasets.rules import Rules, quoted
@@ -75,7 +76,7 @@ def known_phases(found: Observations, times: Times, timing: Timing, known: Mappi
     return np.array([known[name].phase if name in known else phase for name, phase in zip(found.ids, own, strict=True)])
 
 
-def place(found: Observations, rules: Rules, phases: Integers, report: Report, stored: Stored | None = None) -> Placed:
+def place(found: Observations, rules: Rules, phases: Integers, report: Report, stored: Lookup | None = None) -> Placed:
     """Rows are in the order of their series, and have times."""
     assert found.times is not None
     timing, grid = rules.timing, rules.grid
@@ -186,18 +187,9 @@ def _count_gaps(placed: Placed, report: Report) -> None:
         widest = f"{found.place(row, row + 1)} are {int(jumps[row]):,} steps apart"
         raise past_limit("steps for so many rows", allowed, f"{widest}. Fix those times, or set a longer freq with agg")
     check_totals(len(found.ids), total, len(found.columns))
+    claim(total * len(found.columns))
     if (count := int(gaps.sum())) > 0:
         after = np.flatnonzero((np.diff(placed.steps) > 1) & (np.diff(found.series) == 0)) + 1
         report.gaps = count
         message = "Some steps have no row, and count as missing. The lines are those after the gaps."
         report.note("gaps", message, warn=count > total / 5, lines=found.lines[after], **found.by_series(gaps))
-
-
-def check_totals(series: int, steps: int, columns: int) -> None:
-    for count, limit, what in (
-        (series, limits.MAX_SERIES, "series"),
-        (steps, limits.MAX_STEPS, "steps, gaps included"),
-        (steps * columns, limits.MAX_CELLS, "values, gaps included"),
-    ):
-        if count > limit:
-            raise past_limit(what, limit, "Split it into several datasets")

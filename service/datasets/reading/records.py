@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from service.datasets.reading import header, nesting
-from service.datasets.reading.table import Cells, Table, check_size, tidy
+from service.datasets.reading.room import check_size
+from service.datasets.reading.table import Cells, Table, tidy
 from service.datasets.report import Report
 from service.datasets.rules import quoted
 from service.errors import InvalidData

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from elman_engine.streaming import Integers
 from service.datasets import limits
+from service.datasets.reading.room import check_width
 from service.datasets.rules import quoted
 from service.datasets.timing import Mask
 from service.errors import InvalidData
@@ -90,23 +91,6 @@ def _distinct_names(headers: Sequence[str]) -> list[str]:
             name = f"{stem} ({repeats[stem]})"
         names[name] = None
     return list(names)
-
-
-def past_limit(what: str, limit: int, remedy: str = "Split it") -> InvalidData:
-    return InvalidData(f"The data has more than the limit of {limit:,} {what}. {remedy}.", code="limit_exceeded")
-
-
-def check_width(columns: int) -> None:
-    if columns > limits.MAX_FILE_COLUMNS:
-        raise past_limit("columns", limits.MAX_FILE_COLUMNS, "Write it with one row per reading")
-
-
-def check_size(rows: int, columns: int) -> None:
-    check_width(columns)
-    if rows > limits.MAX_STEPS:
-        raise past_limit("rows", limits.MAX_STEPS)
-    if rows * columns > limits.MAX_CELLS:
-        raise past_limit("cells", limits.MAX_CELLS)
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from elman_engine.streaming import Column
-from service.datasets.chunks import Prepared, Series, encode_all
+from service.datasets.chunks import Chunk, Findings, Series, encode_all
 from service.datasets.grid import Grid
 from service.datasets.numbers import NumberSpelling
 from service.datasets.reading import files, observations, placing, settling, sharing
@@ -21,9 +21,9 @@ from service.datasets.unpacking import Container
 from service.errors import InvalidData
 
 
-def prepare(path: Path, container: Container, options: UploadOptions) -> Prepared:
+def prepare(path: Path, container: Container, options: UploadOptions) -> tuple[Findings, Iterator[Chunk]]:
     rules, series, report = read(path, container, options)
-    return Prepared(rules, encode_all(series), report)
+    return Findings(rules, report), encode_all(series)
 
 
 def read(path: Path, container: Container, options: UploadOptions) -> tuple[Rules, Iterator[Series], Report]:
@@ -45,8 +45,7 @@ def read(path: Path, container: Container, options: UploadOptions) -> tuple[Rule
     count_missing(found, report)
     placed = placing.place(found, rules, phases, report)
     _hint(found, rules, report)
-    series = placed.series()
-    return rules, series if found.ids[0] else sharing.spread(next(series), series, rules.grid), report
+    return rules, sharing.spread(sharing.series_of(placed, rules.grid, report), rules.grid), report
 
 
 def _name_columns(found: Observations, report: Report) -> None:

@@ -10,7 +10,8 @@ from service.datasets import limits
 from service.datasets.numbers import SHORT, Mark, NumberSpelling
 from service.datasets.reading import time_parts, values, words
 from service.datasets.reading.kinds import Kind
-from service.datasets.reading.table import Table, listed, past_limit
+from service.datasets.reading.room import past_limit
+from service.datasets.reading.table import Table, listed
 from service.datasets.reading.time_cells import Times
 from service.datasets.report import Report
 from service.datasets.rules import Rules, quoted
@@ -101,7 +102,7 @@ def _numbers(
         optional
         and words.numbers_rows(table.headers[i])
         and _counts_rows(read)
-        and (table.headers[i] or report.header_line or report.format != "csv")
+        and (table.headers[i] or report.header_row or report.format != "csv")
     ):
         return _skip(table, i, "it numbers the rows", report)  # type: ignore[func-returns-value]
     if (code := values.likely_code(read)) is not None and len(report.notes) < 100:
@@ -130,13 +131,13 @@ def _categories(table: Table, i: int, options: FileOptions, required: bool, repo
     if found is None or (not required and len(found[1]) > max(50, 0.9 * len(table))):
         return _skip(table, i, "it holds free text, with too many labels for a category", report, warn=True)  # type: ignore[func-returns-value]
     if not required and len(report.notes) < 100:
-        report.note("categories", f"Read a column of text as {len(found[1]):,} categories.", column=table.names[i])
+        report.note("categories", "Read a column of text as categories.", count=len(found[1]), column=table.names[i])
     return Values(table.names[i], *found)
 
 
 def _note_spellings(found: Sequence[Values], report: Report) -> None:
-    if commas := sum(column.spelling.decimal == "," for column in found):
-        report.note("decimal_comma", "Numbers are read with a decimal comma.", count=commas)
+    if any(column.spelling.decimal == "," for column in found):
+        report.note("decimal_comma", "Numbers are read with a decimal comma.")
     for column in [column for column in found if column.spelling.unit][:50]:
         unit = (
             "K, M and B as multiples"

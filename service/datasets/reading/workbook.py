@@ -6,7 +6,8 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from service.datasets.reading import header, records
-from service.datasets.reading.table import Table, check_size, listed, past_limit
+from service.datasets.reading.room import check_size, past_limit
+from service.datasets.reading.table import Table, listed
 from service.datasets.report import Report
 from service.datasets.rules import quoted
 from service.datasets.schemas import FileOptions
