@@ -37,6 +37,7 @@ def create_app(settings: Settings, *, loopback: bool = True) -> FastAPI:
         redoc_url=None,
         swagger_ui_oauth2_redirect_url=None,
         redirect_slashes=False,
+        generate_unique_id_function=lambda route: "_".join(map(str, [*route.tags, route.name])),
         # Left on, these look for an OpenTelemetry provider at every request.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )

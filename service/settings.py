@@ -1,10 +1,14 @@
 """Settings, read from `ELMAN_*` environment variables."""
 
-from typing import Literal
+import os
+from difflib import get_close_matches
+from typing import Literal, Self
 
 from platformdirs import user_data_path
-from pydantic import Field
+from pydantic import Field, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from service.errors import InvalidData
 
 
 def _default_database_url() -> str:
@@ -35,7 +39,7 @@ class Settings(BaseSettings):
     )
     max_queued_jobs: int = Field(100, ge=1, description="Jobs that may wait for a worker.")
     max_body_mb: int = Field(64, ge=1, description="The largest JSON body or WebSocket message.")
-    max_upload_mb: int = Field(1024, ge=1, le=1024, description="The largest file: a dataset or a model.")
+    max_upload_mb: int = Field(4096, ge=1, le=4096, description="The largest uploaded file.")
     max_requests: int = Field(4096, ge=1, description="Requests in progress at once, per API process.")
     max_large_requests: int = Field(16, ge=1, description="Those of them with a body over 1 MB.")
     max_streams: int = Field(4096, ge=1, description="Open SSE streams and WebSockets, per API process.")
@@ -54,6 +58,16 @@ class Settings(BaseSettings):
     log_format: Literal["auto", "json", "text"] = Field(
         "auto", description="`auto` is text on a terminal and JSON elsewhere."
     )
+
+    @model_validator(mode="after")
+    def _refuse_misspellings(self) -> Self:
+        """Otherwise ELMAN_DATABASE_URI would put the data in the default file. Unlike names are other programs'."""
+        for variable in os.environ:
+            prefix, _, name = variable.lower().partition("_")
+            close = get_close_matches(name, type(self).model_fields, n=1, cutoff=0.85) if prefix == "elman" else []
+            if close and close != [name]:
+                raise InvalidData(f"{variable} is not a setting. Did you mean ELMAN_{close[0].upper()}?")
+        return self
 
     def as_environment(self) -> dict[str, str]:
         """The variables that give a child process these settings."""

@@ -66,7 +66,7 @@ def _is_current(db: sa.Connection, database: Database) -> bool:
         raise Conflict(
             f"{database.location} has schema {stored}, and this release knows none after {known[-1]}. It was written "
             "by a newer release or by another program, and is left untouched. Upgrade elman-service, or use another.",
-            code="newer_schema",
+            code="wrong_schema",
         )
     return stored == known[-1]
 

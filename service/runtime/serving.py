@@ -6,6 +6,7 @@ import logging
 import resource
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from service.db.migrate import migrate
 from service.errors import Unavailable
 from service.runtime import kernels, logs
 from service.runtime.supervisor import supervised_workers
-from service.runtime.transport import GatheringProtocol
+from service.runtime.transport import Protocol
 from service.settings import Settings
 
 _DRAIN_SECONDS = 10
@@ -78,7 +79,7 @@ def _config(app: FastAPI, settings: Settings) -> uvicorn.Config:
     return uvicorn.Config(
         app,
         lifespan="on",
-        http=GatheringProtocol,
+        http=Protocol,
         log_config=None,
         access_log=False,
         server_header=False,
@@ -88,6 +89,8 @@ def _config(app: FastAPI, settings: Settings) -> uvicorn.Config:
         timeout_graceful_shutdown=_DRAIN_SECONDS,
         ws_max_size=settings.max_body_mb * 2**20,
         ws_per_message_deflate=False,
+        # Many clients answer a ping only while they read, and a meter's may not for a quarter of an hour.
+        ws_ping_timeout=None,
     )
 
 
@@ -101,6 +104,9 @@ def _bind(host: str, port: int) -> socket.socket:
         ) from error
     # Connections inherit this, so that one whose client has vanished gives its slot back.
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+    if sys.platform == "linux":  # where the first probe would come after two hours
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10)
     return listener
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable
 
 from starlette.exceptions import HTTPException
@@ -36,7 +37,7 @@ def check_json_text(text: bytes) -> None:
 
 
 def too_large(limit: int) -> TooLarge:
-    return TooLarge(f"The body is larger than the limit of {limit >> 20} MB. Send it in several requests.")
+    return TooLarge(f"The body is larger than the limit of {limit >> 20:,} MB. Send it in several requests.")
 
 
 def bounded(receive: Receive, limit: int, on_large: Callable[[], object] = lambda: None) -> Receive:
@@ -68,6 +69,7 @@ async def checked_json(receive: Receive) -> Receive:
         message["body"] = b"".join(pieces)
     if message["type"] != "http.request":
         raise ClientDisconnect
+    message["body"] = message["body"].removeprefix(BOM_UTF8)
     check_json_text(message["body"])
     waiting = [message]
 

@@ -13,11 +13,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketDisconnect
 
 from service.db.keys import Key
-from service.errors import Overloaded
+from service.errors import InvalidData, Overloaded
 from service.settings import Settings
 from service.web import bodies, problems, streams
 from service.web.access import Keyring
-from service.web.origins import OriginCheck
+from service.web.origins import OriginCheck, is_forwarded
 from service.web.request_log import RequestLog, assign_id
 from service.web.routing import Endpoint, Endpoints
 
@@ -60,16 +60,17 @@ class Gate:
         self._body_limit = settings.max_body_mb << 20
         self._upload_limit = settings.max_upload_mb << 20
 
-    def requires_key(self, headers: Headers) -> bool:
-        # What a proxy forwards did not start on this machine, though it arrives over loopback.
-        return self.keys_required or b"x-forwarded-for" in headers or b"forwarded" in headers or b"x-real-ip" in headers
+    def requires_key(self, scope: Scope, headers: Headers) -> bool:
+        return self.keys_required or is_forwarded(scope, headers)
 
     async def admit(self, scope: Scope, headers: Headers, endpoint: Endpoint) -> Key | None:
         self._origins.check(headers.get(b"host", b""), headers.get(b"origin"))
         key = None
-        if endpoint.needed and (b"authorization" in headers or self.requires_key(headers)):
+        if endpoint.needed and (b"authorization" in headers or self.requires_key(scope, headers)):
             key = await self.keyring.admit(headers.get(b"authorization"), endpoint.needed)
         bodies.check_url(scope["path"], scope["query_string"])
+        if endpoint.refuses_query and scope["query_string"]:
+            raise InvalidData("query: This call takes none. Remove all from the ? on.", code="invalid_request")
         return key
 
     async def with_large_body(

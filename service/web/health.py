@@ -18,7 +18,7 @@ from service.web.dependencies import AppDatabase
 
 _PROBE_SECONDS = 3
 
-router = APIRouter(tags=["health"])
+router = APIRouter(tags=["service"])
 
 
 class Health(BaseModel):
@@ -49,12 +49,14 @@ class _Collected:
         return self.families
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def healthz() -> Health:
     """The process is alive. This asks nothing of the database."""
     return Health(status="ok")
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz")
 async def readyz(request: Request, database: AppDatabase) -> Health:
     """The database answers, and has this release's schema."""
@@ -78,7 +80,7 @@ async def readyz(request: Request, database: AppDatabase) -> Health:
     response_class=PlainTextResponse,
     responses={200: {"content": {"text/plain": {"example": "elman_workers 1.0\n"}}}},
 )
-async def prometheus_metrics(request: Request, database: AppDatabase) -> PlainTextResponse:
+async def get_metrics(request: Request, database: AppDatabase) -> PlainTextResponse:
     """Metrics of this API process and of the database, in Prometheus's text format."""
     stored = await asyncio.to_thread(metrics.storage, database)
     families = [*metrics.traffic(request.app.state.gate), *stored, *REGISTRY.collect()]
@@ -86,10 +88,10 @@ async def prometheus_metrics(request: Request, database: AppDatabase) -> PlainTe
 
 
 @router.get("/v1/access")
-async def access(request: Request) -> Access:
+async def get_access(request: Request) -> Access:
     """Whether this caller needs a key, and what the key that it sent may do."""
     gate, headers, holder = request.app.state.gate, dict(request.headers.raw), None
     with suppress(Unauthenticated):
         key = await gate.keyring.admit(headers.get(b"authorization"), "read")
         holder = KeyHolder(name=key.name, scope=key.scope)
-    return Access(key_required=gate.requires_key(headers), key=holder)
+    return Access(key_required=gate.requires_key(request.scope, headers), key=holder)

@@ -7,11 +7,21 @@ A page can send requests to loopback from its own origin, which the Origin heade
 import re
 from functools import lru_cache
 
+from starlette.types import Scope
+
 from service.errors import Forbidden
 from service.settings import Settings
 
 _HOST = re.compile(r"(\[[0-9a-f:.]+\]|[\w.-]+)(?::\d+)?")
 _LOOPBACK = re.compile(r"localhost\.?|127(\.\d{1,3}){3}|\[::1\]")
+_PROXY_HEADERS = (b"forwarded", b"via", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip")
+
+
+def is_forwarded(scope: Scope, headers: dict[bytes, bytes]) -> bool:
+    """What a proxy passes on did not start on this machine, though it arrives over loopback."""
+    # A bare `proxy_pass` in nginx adds no header and rewrites Host. Only its way of speaking shows.
+    is_nginx = scope.get("http_version") == "1.0" and headers.get(b"connection") == b"close"
+    return is_nginx or not headers.keys().isdisjoint(_PROXY_HEADERS)
 
 
 def split_list(setting: str) -> list[str]:

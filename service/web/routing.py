@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from fastapi.dependencies.models import Dependant
 from fastapi.routing import iter_route_contexts
 from starlette.routing import BaseRoute, Mount
 from starlette.types import ASGIApp
@@ -23,6 +24,8 @@ class Endpoint:
     is_stream: bool = False
     # An upload is a file of any kind, which its route reads piece by piece. Every other body is JSON.
     is_upload: bool = False
+    # FastAPI would ignore it, and carry out `DELETE ...?dry_run=true`.
+    refuses_query: bool = False
     # Serves the route, where the router is not needed.
     app: ASGIApp | None = None
     tally: Tally = field(default_factory=Tally)
@@ -40,6 +43,8 @@ class Endpoints:
             methods = {"GET"} if isinstance(route.original_route, Mount) else route.methods or {"WEBSOCKET"}
             for method in methods | {"HEAD"} if "GET" in methods else methods:
                 endpoint = _endpoint(method, str(route.path_format))
+                if endpoint.template.startswith("/v1/"):
+                    endpoint.refuses_query = not _takes_query(route.dependant)
                 if isinstance(route.original_route, LeanRoute):
                     endpoint.app = route.original_route.serve
                 self.all.append(endpoint)
@@ -50,6 +55,10 @@ class Endpoints:
             if pattern.match(path):
                 return endpoint
         return self._unknown_get if method == "GET" else self._unknown
+
+
+def _takes_query(dependant: Dependant) -> bool:
+    return bool(dependant.query_params) or any(map(_takes_query, dependant.dependencies))
 
 
 def _endpoint(method: str, template: str) -> Endpoint:

@@ -1,4 +1,5 @@
 import re
+from socket import create_connection
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -165,6 +166,12 @@ def test_loopback_serves_its_own_pages_without_a_key(sqlite_api, host):
 
 def test_a_request_that_a_proxy_forwards_to_loopback_needs_a_key(sqlite_api):
     assert problem(sqlite_api.get("/v1/jobs", headers={"X-Forwarded-For": "192.0.2.1"}))[0] == 401
+
+
+def test_what_a_bare_nginx_passes_on_needs_a_key(servers):
+    with create_connection(("127.0.0.1", servers("sqlite").port), timeout=30) as line:
+        line.sendall(b"GET /v1/jobs HTTP/1.0\r\nHost: 127.0.0.1:8000\r\nConnection: close\r\n\r\n")
+        assert line.recv(4096).startswith(b"HTTP/1.1 401")
 
 
 def test_naming_a_public_host_makes_keys_required_on_loopback(tmp_path):

@@ -16,6 +16,7 @@ from service.db import database as connections
 from service.db.migrate import alembic_config, known_revisions, migrate
 from service.db.tables import metadata
 from service.errors import InvalidData
+from service.settings import Settings
 from service.web.problems import problem
 from tests.operations.support import elman, query
 from tests.support.databases import empty_database
@@ -87,6 +88,14 @@ def test_an_unreachable_database_is_one_line_without_its_password():
 
 def test_a_bad_setting_is_named():
     assert elman("sqlite:///unused.db", "migrate", max_streams="many").stderr.startswith("Error: ELMAN_MAX_STREAMS")
+
+
+def test_a_misspelt_setting_is_refused(monkeypatch):
+    monkeypatch.setenv("ELMAN_SERVICE_HOST", "as Kubernetes sets it")
+    Settings()
+    monkeypatch.setenv("ELMAN_DATABASE_URI", "postgresql://db/elman")
+    with pytest.raises(InvalidData, match="Did you mean ELMAN_DATABASE_URL"):
+        Settings()
 
 
 def test_no_sqlite_connection_checkpoints_by_itself(sqlite):

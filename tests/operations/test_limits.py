@@ -102,6 +102,32 @@ def test_odd_text_and_numbers_get_a_clear_refusal(api):
             assert problem(api.request(method, path, content=body, headers=JSON))[0] == 422
 
 
+def test_endless_headers_are_cut_off(small):
+    with socket.create_connection(("127.0.0.1", small.port), timeout=30) as line, pytest.raises(ConnectionError):
+        line.sendall(b"GET /healthz HTTP/1.1\r\n")
+        for _ in range(64):
+            line.sendall(b"Filler: " + b"x" * MB + b"\r\n")
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_request_that_offers_http2_keeps_its_body(small, streamed):
+    body = b'{"model": "absent"}' + b" " * 500_000 * streamed
+    offer = JSON | {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
+    for _ in range(2):
+        reply = small.api.put("/v1/sessions/a", content=iter([body]) if streamed else body, headers=offer)
+        assert reply.status_code == 404 and "absent" in reply.text
+
+
+def test_json_may_start_with_a_byte_order_mark(small):
+    body = json.dumps({"observations": [{"y": 1}]}).encode("utf-8-sig")
+    assert problem(small.api.post("/v1/sessions/a/observations", content=body)) == (404, "session_not_found")
+
+
+def test_a_call_that_takes_no_query_refuses_one(small):
+    assert problem(small.api.delete("/v1/datasets/a?dry_run=true")) == (422, "invalid_request")
+    assert small.api.head("/readyz?from=monitor").status_code == 200
+
+
 def test_metrics_count_routes_and_name_no_session(small):
     for number in range(3):
         small.api.get(f"/v1/sessions/private-{number}/forecast")
