@@ -5,13 +5,13 @@ name: elman
 x-elman: &elman
   build: .
   environment:
-    ELMAN_DATABASE_URL: postgresql://elman:${POSTGRES_PASSWORD:-elman}@postgres/elman
+    ELMAN_DATABASE_URL: postgresql://elman@/elman?host=/postgres
   env_file:
     - path: .env
       required: false
-  networks: [database]
   volumes:
     - kernels:/kernels
+    - socket:/postgres
   read_only: true
   init: true
   cap_drop: [ALL]
@@ -24,15 +24,17 @@ x-elman: &elman
       condition: service_completed_successfully
 
 services:
-  # Publishes no port and sits on an internal network, so its password opens nothing from outside this host.
+  # It has no network, and so no password: only a container that mounts the volume `socket` can reach it.
   postgres:
     image: docker.io/library/postgres:17
+    command: [postgres, -c, listen_addresses=127.0.0.1]
+    network_mode: none
     environment:
       POSTGRES_USER: elman
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-elman}
-    networks: [database]
+      POSTGRES_HOST_AUTH_METHOD: trust
     volumes:
       - postgres:/var/lib/postgresql/data
+      - socket:/var/run/postgresql
     shm_size: 256mb
     healthcheck:
       # Over TCP, which the temporary server of the first start does not listen on.
@@ -52,7 +54,6 @@ services:
   api:
     <<: *elman
     command: [elman, serve, --host, 0.0.0.0, --port, "8000", --workers, "0"]
-    networks: [database, default]
     ports:
       - 127.0.0.1:${ELMAN_PORT:-8000}:8000
     healthcheck:
@@ -85,10 +86,7 @@ services:
       worker:
         condition: service_started
 
-networks:
-  database:
-    internal: true
-
 volumes:
   postgres:
+  socket:
   kernels:

@@ -19,7 +19,7 @@ SERVICES = COMPOSE["services"]
 def test_nothing_is_published_beyond_loopback():
     published = {name: service["ports"] for name, service in SERVICES.items() if "ports" in service}
     assert published == {"api": ["127.0.0.1:${ELMAN_PORT:-8000}:8000"]}
-    assert all(COMPOSE["networks"][network]["internal"] for network in SERVICES["postgres"]["networks"])
+    assert SERVICES["postgres"]["network_mode"] == "none"
 
 
 def test_lasting_services_are_checked_and_restarted():
