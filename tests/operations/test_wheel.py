@@ -21,6 +21,8 @@ def test_the_wheel_migrates_and_serves_outside_the_checkout(tmp_path):
     where = subprocess.check_output([home / "bin/python", "-c", "import sys; print(sys.path)"], cwd="/", text=True)
     assert repr(str(ROOT)) not in where
 
+    assert list(home.glob("lib/*/site-packages/service/_examples/temperatures.csv")), "`elman demo` needs it"
+
     with Server(f"sqlite:///{tmp_path}/elman.db", command=str(home / "bin/elman")) as server:
         upload(server.api, meters())
         assert "<html" in server.api.get("/").text
