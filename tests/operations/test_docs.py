@@ -1,41 +1,35 @@
-import importlib
 import re
 
 import pytest
 
-from service.settings import Settings
+from service.db import failures
+from service.db.tables import metadata
+from tests.operations import reference
 from tests.operations.support import ROOT
 
-PAGE = (ROOT / "docs" / "settings.md").read_text()
-LIMITS = {
-    "Rows in one JSON request": "service.web.schemas.MAX_ROWS_PER_REQUEST",
-    "Series": "service.datasets.limits.MAX_SERIES",
-    "Value columns": "service.datasets.limits.MAX_COLUMNS",
-    "Steps, over all series": "service.datasets.limits.MAX_STEPS",
-    "Values, over all series and columns": "service.datasets.limits.MAX_CELLS",
-    "Labels in one text column": "service.datasets.limits.MAX_CATEGORIES",
-    "Hidden layers": "elman_engine.settings.MAX_LAYERS",
-    "Units in a layer": "elman_engine.settings.MAX_UNITS",
-    "Horizon": "elman_engine.forecast.settings.MAX_HORIZON",
-    "Trials in a search": "service.jobs.schemas.MAX_TRIALS",
-    "Levels, or quantiles, in one request": "service.models.bands.MAX_BANDS",
-    "Sessions opened by one request": "service.sessions.schemas.MAX_SESSIONS_PER_REQUEST",
-    "Readings waiting for a commit": "service.sessions.committer.MAX_WAITING_ROWS",
-    "Steps that one request may skip in a session": "service.sessions.tasks.MAX_SKIPPED_PER_SESSION",
-    "Days that a reading may lie ahead": "service.sessions.intake.MAX_AHEAD_DAYS",
-    "Steps of history in one reply": "service.sessions.schemas.MAX_HISTORY_ROWS",
-}
+
+def first_cells(page):
+    cells = re.findall(r"^\| (?:\d{3} \| )?(`.*?`) \|", (ROOT / "docs" / page).read_text(), re.MULTILINE)
+    return set(re.findall(r"`([a-z_]+)`", " ".join(cells)))
 
 
-def test_every_setting_is_documented_with_its_default():
-    expected = []
-    for name, field in Settings.model_fields.items():
-        default = "" if field.default_factory or field.default in (None, "") else f"`{str(field.default).lower()}` "
-        expected.append(f"| `ELMAN_{name.upper()}` | {default}| {field.description} |")
-    assert re.findall(r"^\| `ELMAN_\w+` \|.*", PAGE, re.MULTILINE) == expected
+@pytest.mark.parametrize("page", reference.PAGES)
+def test_a_generated_table_is_up_to_date(page):
+    assert (ROOT / "docs" / page).read_text() == reference.rewritten(page), "python -m tests.operations.reference"
 
 
-@pytest.mark.parametrize("limit", LIMITS)
-def test_a_stated_limit_is_the_real_one(limit):
-    module, _, name = LIMITS[limit].rpartition(".")
-    assert f"| {limit} | {getattr(importlib.import_module(module), name):,} |" in PAGE
+def test_every_error_code_is_documented():
+    source = "\n".join(path.read_text() for path in (ROOT / "service").rglob("*.py"))
+    raised = set(re.findall(r'\bcode ?= ?"(\w+)"', source)) | set(failures._ADVICE)
+    from_http = {"method_not_allowed", "request_timeout", "internal_error"}
+    # These kinds of error are always raised with a code of their own.
+    assert first_cells("api.md") == (raised | from_http) - {"error", "forbidden", "gone"}
+
+
+def test_every_table_is_documented():
+    assert first_cells("formats.md") == set(metadata.tables)
+
+
+def test_operation_ids_are_distinct():
+    ids = [call["operationId"] for _, _, call in reference.operations()]
+    assert len(set(ids)) == len(ids)
