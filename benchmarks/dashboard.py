@@ -1,33 +1,25 @@
-"""How long the dashboard's pages take with 2,000 series, 100,000 sessions and a series of a million points.
+"""How long the dashboard's pages take with 2,000 series, 100,000 sessions and a series of a million points."""
 
-python -m benchmarks.dashboard [--database postgresql]
-"""
-
-import argparse
 import statistics
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.fleet import START, fleet, value
+from benchmarks.fleet import START, Fleet, fleet, value
+from benchmarks.measure import size, table
 from tests.dashboard.browser import Tab, chromium
 from tests.support.calls import meters, ok, train, upload
 
-REPEATS = 5
+REPEATS = size(5, 1)
 PAGES = {
-    "Dataset of 2,000 series": "datasets/meters",
-    "Model of 2,000 series, with a backtest": "models/meters",
-    "Dataset of a million points": "datasets/long",
-    "Model of a million points, with a backtest": "models/long",
-    "Its memory profile and gradient tree": "models/long?tab=inside",
-    "Session with a million points of history": "sessions/series",
-    "100,000 sessions by name": "sessions",
-    "By worst error": "sessions?sort=error",
-    "By latest anomaly": "sessions?sort=anomaly",
-    "By longest silence": "sessions?sort=silence",
-    "Searched": "sessions?search=9999",
-    "Live scores of 100,000 sessions": "models/load?tab=live",
-    "Model of 100,000 series, with a backtest": "models/load",
+    "2,000 series: dataset, model with a backtest": ["datasets/meters", "models/meters"],
+    "A million points: dataset, model, gradient tree, session": [
+        *("datasets/long", "models/long", "models/long?tab=inside", "sessions/series")
+    ],
+    "100,000 sessions: by name, error, anomaly, silence; searched": [
+        *("sessions", "sessions?sort=error", "sessions?sort=anomaly", "sessions?sort=silence", "sessions?search=99")
+    ],
+    "100,000 series: model with a backtest, live scores": ["models/load", "models/load?tab=live"],
 }
 # Go to an address. Give the milliseconds until the frame after all is loaded and every chart is drawn.
 VISIT = """async (address) => {
@@ -41,37 +33,36 @@ VISIT = """async (address) => {
 }"""
 
 
-def stock(sessions):
-    api, steps = sessions.server.api, np.arange(1_000_000)
-    for body in sessions.bodies(1):
-        sessions.post(body)
+def stock(sessions: Fleet) -> None:
+    api, steps = sessions.server.api, np.arange(size(1_000_000, 5000))
+    sessions.post(*sessions.bodies(1))
     long = pd.DataFrame({"ds": START + pd.to_timedelta(steps, "min"), "y": value(1, steps)})
-    for name, table in {"meters": meters(2000, 500), "long": long}.items():
-        train(api, upload(api, table, name=name), model=name, h=24, max_steps=50)
+    for name, rows in {"meters": meters(size(2000, 5), 500), "long": long}.items():
+        train(api, upload(api, rows, name=name), model=name, h=24, max_steps=50)
     ok(api.post("/v1/sessions", json={"model": "long"}))
 
 
-def visit(tab, address):
+def visit(tab: Tab, address: str) -> float:
     tab.page.evaluate(VISIT, "#/models")
     return tab.page.evaluate(VISIT, f"#/{address}")
 
 
-def measure(url):
-    with chromium() as browser:
-        tab = Tab(browser, url)
+def row(tab: Tab, name: str) -> list[str]:
+    times = [[visit(tab, address) for _ in range(REPEATS)] for address in PAGES[name]]
+    return [name, ", ".join(f"{statistics.median(own):.0f}" for own in times), f"{np.max(times):.0f}"]
+
+
+def main() -> None:
+    with fleet("sqlite", size(100_000, 200), steps=50) as sessions, chromium() as browser:
+        stock(sessions)
+        tab = Tab(browser, sessions.server.url)
         tab.open("jobs")
         tab.settle()
-        print(f"First page, with nothing cached: {tab.page.evaluate('performance.now()'):.0f} ms")
-        print("| Page | Median, ms | Slowest, ms |\n| --- | ---: | ---: |")
-        for name, address in PAGES.items():
-            times = [visit(tab, address) for _ in range(REPEATS)]
-            print(f"| {name} | {statistics.median(times):,.0f} | {max(times):,.0f} |", flush=True)
+        first = f"{tab.page.evaluate('performance.now()'):.0f}"
+        pages = [["The first page, with nothing cached", first, first], *(row(tab, name) for name in PAGES)]
+        table(["Pages", "Median of each, ms", "Slowest, ms"], pages)
         assert not tab.errors, tab.errors
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--database", choices=["sqlite", "postgresql"], default="sqlite")
-    with fleet(parser.parse_args().database, 100_000, steps=50) as sessions:
-        stock(sessions)
-        measure(sessions.server.url)
+    main()

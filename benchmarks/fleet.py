@@ -1,29 +1,34 @@
-"""A running service with a model of many hourly meters, for the session benchmarks."""
+"""A running service with a model of many hourly meters, and a session for each."""
 
-import tempfile
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
+import httpx
 import numpy as np
 import orjson
 import pandas as pd
 
-from tests.support.calls import ok, train, upload
-from tests.support.databases import empty_database
+from benchmarks.measure import serve
+from tests.support.calls import ok, train
 from tests.support.processes import Server
 
 START = pd.Timestamp("2000-01-01")
+ROWS_PER_REQUEST = 10_000
 
 
-def value(meter, step):
+def value(meter: Any, step: Any) -> Any:
     """Works on arrays too."""
     noise = (meter * 7919 + step * step * 104729) % 1000 / 1000
     return np.round((1 + meter % 50) * (10 + 3 * np.sin(step * np.pi / 12 + meter) + noise), 3)
 
 
-def time_of(step):
-    return (START + pd.Timedelta(hours=step)).isoformat()
+def readings(meter: int, start: int, stop: int) -> list[dict[str, Any]]:
+    """One meter's observations for a range of steps."""
+    steps = np.arange(start, stop)
+    times = np.datetime_as_string(START.to_datetime64() + steps.astype("m8[h]"), "s")
+    return [{"ds": ds, "y": y} for ds, y in zip(times.tolist(), value(meter, steps).tolist(), strict=True)]
 
 
 @dataclass
@@ -32,40 +37,42 @@ class Fleet:
     meters: int
     next_step: int
 
-    def tick(self, first=0, stop=None):
-        """The rows of the next step, for a range of sessions."""
-        meters, ds = np.arange(first, stop or self.meters), time_of(self.next_step)
-        values = value(meters, self.next_step).tolist()
-        return [{"session": f"m{meter}", "ds": ds, "y": y} for meter, y in zip(meters.tolist(), values, strict=True)]
+    def tick(self) -> list[dict[str, Any]]:
+        """The next reading of every session."""
+        ds = (START + pd.Timedelta(hours=self.next_step)).isoformat()
+        values = value(np.arange(self.meters), self.next_step).tolist()
+        self.next_step += 1
+        return [{"session": f"m{meter}", "ds": ds, "y": y} for meter, y in enumerate(values)]
 
-    def bodies(self, ticks, rows_per_request=10_000):
-        """Bulk requests for some ticks of every session."""
-        made = []
-        for _ in range(ticks):
-            for first in range(0, self.meters, rows_per_request):
-                made.append(
-                    orjson.dumps({"observations": self.tick(first, min(self.meters, first + rows_per_request))})
-                )
-            self.next_step += 1
-        return made
+    def bodies(self, ticks: int) -> list[bytes]:
+        """Bulk requests for some ticks."""
+        return [
+            orjson.dumps({"observations": rows[first : first + ROWS_PER_REQUEST]})
+            for rows in (self.tick() for _ in range(ticks))
+            for first in range(0, self.meters, ROWS_PER_REQUEST)
+        ]
 
-    def post(self, body, **params):
-        reply = self.server.api.post("/v1/observations", content=body, params=params)
-        assert b'"errors":0,' in reply.content[:200], reply.text[:500]
+    def post(self, *bodies: bytes, **params: Any) -> httpx.Response:
+        """Send bulk requests, and return the last reply."""
+        for body in bodies:
+            reply = self.server.api.post("/v1/observations", content=body, params=params)
+            assert b'"errors":0,' in reply.content[:200], reply.text[:500]
         return reply
+
+    def sessions(self) -> list[dict[str, Any]]:
+        return ok(self.server.api.get("/v1/sessions", params={"limit": self.meters}))["items"]
 
 
 @contextmanager
-def fleet(kind, meters, steps=400):
-    """A default server, with a default 24-step model called `load` and a session for each meter."""
+def fleet(kind: str, meters: int, steps: int = 400, temperature: bool = False) -> Iterator[Fleet]:
+    """A default server, with a 24-step model of the default size called `load`, and its sessions `m0`, `m1`..."""
     meter, step = np.divmod(np.arange(meters * steps), steps)
     ids = pd.Categorical.from_codes(meter, [f"m{i}" for i in range(meters)])
     table = pd.DataFrame({"unique_id": ids, "ds": START + pd.to_timedelta(step, "h"), "y": value(meter, step)})
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        empty_database(kind, Path(folder)) as url,
-        Server(url, warm_up=1) as server,
-    ):
-        train(server.api, upload(server.api, table, name="load"), model="load", h=24, max_steps=100)
+    if temperature:
+        table["temperature"] = value(0, step)
+    with serve(kind) as server:
+        ok(server.api.post("/v1/datasets", params={"name": "load"}, content=table.to_parquet()))
+        train(server.api, "load", model="load", h=24, max_steps=100)
         assert ok(server.api.post("/v1/sessions", json={"model": "load"}))["opened"] == meters
         yield Fleet(server, meters, steps)

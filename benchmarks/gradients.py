@@ -1,28 +1,31 @@
-"""Time loss plus gradients against PyTorch and jitted JAX, and check that all three agree.
+"""Loss plus gradients beside PyTorch and jitted JAX, once all three are seen to agree."""
 
-python benchmarks/gradients.py shapes      one tanh layer, MSE, full BPTT, over a range of sizes
-python benchmarks/gradients.py variants    other activations, losses, stacks, float64 and k-step BPTT
-python benchmarks/gradients.py memory      peak memory by sequence length
-"""
-
-import argparse
+import os
+import site
 import statistics
+import sysconfig
 import time
 import tracemalloc
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
+
+import numpy as np
+
+import elman_engine as ee
+from benchmarks import measure
+
+# The peers come last on the path, so the engine runs on the project's own NumPy and Numba.
+site.addsitedir(sysconfig.get_path("purelib", "venv", {"base": os.environ["BENCHMARK_PEER"]}))
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import torch
 from torch.nn import functional
 
-import elman_engine as ee
-
+TURN_SECONDS = measure.size(0.1, 0.001)
 SHAPES = [  # B, T, N, L, M
     (1, 32, 1, 16, 1),
     (1, 256, 1, 16, 1),
@@ -63,7 +66,6 @@ class Case:
 
 
 VARIANTS = {
-    "tanh, MSE": Case(),
     "sigmoid": Case(activation="sigmoid"),
     "ReLU": Case(activation="relu"),
     "identity": Case(activation="identity"),
@@ -73,14 +75,14 @@ VARIANTS = {
     "pinball": Case(loss="pinball"),
     "binary cross-entropy": Case(output_activation="sigmoid", loss="binary_cross_entropy"),
     "cross-entropy": Case(output_activation="softmax", loss="cross_entropy"),
-    "softmax, MSE": Case(output_activation="softmax"),
+    "softmax with MSE": Case(output_activation="softmax"),
     "2 layers": Case(depth=2),
     "3 layers": Case(depth=3),
     "float64": Case(dtype="float64"),
     "k = 0": Case(bptt_steps=0),
     "k = 3": Case(bptt_steps=3),
     "k = 16": Case(bptt_steps=16),
-    "k = 3, 2 layers": Case(bptt_steps=3, depth=2),
+    "k = 3 in 2 layers": Case(bptt_steps=3, depth=2),
 }
 
 
@@ -169,41 +171,38 @@ def check(ours: tuple[float, ee.Network], theirs: tuple[Any, Any]) -> None:
             np.testing.assert_allclose(gradient, theirs[1][name], atol=1e-3 * abs(gradient).max(), err_msg=name)
 
 
-def median_seconds(call: Callable[[], Any], budget: float) -> float:
+def median_seconds(call: Callable[[], Any]) -> float:
     time.sleep(0.03)  # lets the threads of the library before this one stop spinning
     times: list[float] = []
-    while sum(times) < budget or len(times) < 2:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
+    while sum(times) < TURN_SECONDS or len(times) < 2:
+        times.append(measure.seconds(call))
     return statistics.median_low(times)
 
 
-def peak_flops(dtype: str) -> float:
-    """The best rate of a large matrix product through NumPy's BLAS, on every core."""
-    a = np.ones((1536, 1536), dtype)
-    rate = 2 * len(a) ** 3 / min(median_seconds(lambda: a @ a, 0.05) for _ in range(4))
+def peak_flops() -> float:
+    """The best rate of a large float32 product through NumPy's BLAS, on every core."""
+    a = np.ones((1536, 1536), np.float32)
+    rate = 2 * len(a) ** 3 / min(median_seconds(lambda: a @ a) for _ in range(4))
     time.sleep(0.3)
     return rate
 
 
-def compare(cases: dict[str, Case], budget: float) -> None:
-    peaks = {dtype: peak_flops(dtype) for dtype in {case.dtype for case in cases.values()}}
-    print(", ".join(f"{dtype} peak {rate / 1e9:.0f} GFLOP/s" for dtype, rate in peaks.items()))
-    print("| Case | Ours, ms | PyTorch, ms | JAX, ms | Times the faster | Share of peak |\n" + "| --- " * 6 + "|")
-    ratios = []
-    for name, case in cases.items():
-        data = problem(case)
-        ours = partial(ee.gradients, *data, loss=case.loss, bptt_steps=case.bptt_steps)
-        calls = [ours, torch_call(case, *data), jax_call(case, *data, hoist=True), jax_call(case, *data, hoist=False)]
-        for peer in filter(None, calls[1:]):
-            check(ours(), peer())
-        rounds = [[median_seconds(call, budget) if call else np.inf for call in calls] for _ in range(3)]
-        own, by_torch, *by_jax = np.min(rounds, axis=0)
-        ratios.append(min(by_torch, *by_jax) / own)
-        times = " | ".join(f"{1e3 * s:.3g}" if s < np.inf else "n/a" for s in (own, by_torch, min(by_jax)))
-        print(f"| {name} | {times} | {ratios[-1]:.1f} | {case.flops / own / peaks[case.dtype]:.0%} |", flush=True)
-    print(f"Geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
+@cache
+def race(case: Case) -> tuple[float, float, float]:
+    """Return the seconds of the engine, PyTorch (infinite where it cannot do the case) and the faster form in JAX."""
+    data = problem(case)
+    ours = partial(ee.gradients, *data, loss=case.loss, bptt_steps=case.bptt_steps)
+    calls = [ours, torch_call(case, *data), jax_call(case, *data, hoist=True), jax_call(case, *data, hoist=False)]
+    for peer in filter(None, calls[1:]):
+        check(ours(), peer())
+    turns = [[median_seconds(call) if call else np.inf for call in calls] for _ in range(measure.size(3, 1))]
+    own, by_torch, *by_jax = np.min(turns, axis=0)
+    return own, by_torch, min(by_jax)
+
+
+def lead(case: Case) -> float:
+    own, *peers = race(case)
+    return min(peers) / own
 
 
 def peak_megabytes(case: Case) -> float:
@@ -214,27 +213,29 @@ def peak_megabytes(case: Case) -> float:
         fresh.submit(call).result()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak / 1e6
+    return peak / measure.MB
 
 
-def memory() -> None:
-    print("| T | Full BPTT, MB | k = 16, MB |\n" + "| --- " * 3 + "|")
-    for steps in (500, 2000, 8000):
-        case = Case((32, steps, 8, 64, 24))
-        print(f"| {steps} | {peak_megabytes(case):.1f} | {peak_megabytes(replace(case, bptt_steps=16)):.1f} |")
+def row(case: Case, peak: float) -> list[str]:
+    times = race(case)
+    share = case.flops / times[0] / peak
+    return [", ".join(map(str, case.shape)), *(f"{1e3 * s:.3g}" for s in times), f"{lead(case):.1f}", f"{share:.0%}"]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("table", choices=["shapes", "variants", "memory"])
-    parser.add_argument("--seconds", type=float, default=0.1, help="length of each of a contender's three turns")
-    parser.add_argument("--rows", type=int, nargs="+", help="run just these rows, counted from 0")
-    options = parser.parse_args()
-    if options.table == "memory":
-        return memory()
-    cases = VARIANTS if options.table == "variants" else {", ".join(map(str, s)): Case(s) for s in SHAPES}
-    chosen = {name: case for i, (name, case) in enumerate(cases.items()) if not options.rows or i in options.rows}
-    return compare(chosen, options.seconds)
+    cases, peak = [Case(shape) for shape in SHAPES[: measure.size(None, 2)]], peak_flops()
+    header = ["B, T, N, L, M", "Ours, ms", "PyTorch, ms", "JAX, ms", "Times the faster", "Share of peak"]
+    measure.table(header, (row(case, peak) for case in cases))
+    mean = statistics.geometric_mean(map(lead, cases))
+    print(f"The geometric mean is **{mean:.1f} times** the faster peer. The peak is {peak / 1e9:.0f} GFLOP/s.\n")
+    leads = [f"{name} {lead(case):.1f}" for name, case in [*VARIANTS.items()][:: measure.size(1, 6)]]
+    print(f"Times the faster peer with other settings, at {Case().shape}:\n{'; '.join(leads)}.\n")
+    lengths = (500, 2000, 8000)
+    full, short = (
+        ", ".join(f"{peak_megabytes(Case((32, steps, 8, 64, 24), bptt_steps=k)):.0f}" for steps in lengths)
+        for k in (None, 16)
+    )
+    print(f"Working memory at that shape for T = {lengths}: {full} MB with full BPTT, and {short} MB with k = 16.")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import psutil
 
 from tests.support.databases import empty_database
-from tests.support.processes import Server, wait_for
+from tests.support.processes import Process, Server, wait_for
 
 T = TypeVar("T")
 QUICK = "--quick" in sys.argv
@@ -44,8 +44,9 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
     print(flush=True)
 
 
-def wait_for_kernels(server: Server, workers: int = 1) -> None:
-    wait_for(lambda: server.output().count("The kernels are ready") > workers)
+def wait_for_kernels(process: Process, count: int) -> None:
+    """Wait until the log shows that so many processes have loaded the kernels."""
+    wait_for(lambda: process.output().count("The kernels are ready") >= count)
 
 
 @contextmanager
@@ -57,7 +58,7 @@ def serve(kind: str = "sqlite", workers: int = 1, **settings: object) -> Iterato
         Server(url, workers, warm_up=1, **settings) as server,
     ):
         server.api.timeout = 600
-        wait_for_kernels(server, workers)
+        wait_for_kernels(server, 1 + workers)
         yield server
 
 

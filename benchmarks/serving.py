@@ -1,24 +1,23 @@
-"""Requests a second, one reading and a 24-step forecast each, beside MLServer. Needs wrk.
+"""Requests a second, one reading and a 24-step forecast each, beside MLServer."""
 
-python -m benchmarks.serving --mlserver PEERS/bin/mlserver
-"""
-
-import argparse
 import json
+import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 
-from benchmarks.fleet import START, fleet
+from benchmarks.fleet import START, Fleet, fleet
+from benchmarks.measure import DATABASES, size, table
 from tests.support.calls import ok
-from tests.support.databases import KINDS
 from tests.support.processes import free_port, wait_for
 
-SESSIONS, CONNECTIONS = 2000, 64
+SESSIONS, CONNECTIONS, SECONDS = size(2000, 200), 64, size(10, 1)
 
 SCRIPT = """
 local n, headers = -1, {["Content-Type"] = "application/json"}
@@ -45,8 +44,14 @@ THEIRS = {
 }
 
 
-def load(url, parts, seconds, first_step=0):
-    """Return the requests answered, their rate, and p50 and p99 in milliseconds."""
+class Load(NamedTuple):
+    requests: int
+    rate: float
+    p50_ms: float
+    p99_ms: float
+
+
+def load(url: str, parts: dict[str, str], seconds: int, first_step: int = 0) -> Load:
     script = SCRIPT
     for name, text in (parts | {"SESSIONS": SESSIONS, "FIRST": int(START.timestamp()) + 3600 * first_step}).items():
         script = script.replace(name, str(text))
@@ -56,72 +61,75 @@ def load(url, parts, seconds, first_step=0):
         output = subprocess.check_output(command, text=True)
     requests, duration, p50, p99, errors = map(float, output.splitlines()[-1].split())
     assert not errors, output
-    return int(requests), requests / duration, p50, p99
+    return Load(int(requests), requests / duration, p50, p99)
 
 
-def load_ours(meters, seconds):
-    def logged():
-        page = ok(meters.server.api.get("/v1/sessions", params={"limit": SESSIONS}))
-        return sum(session["logged"] for session in page["items"])
+def load_ours(meters: Fleet, seconds: int) -> Load:
+    def logged() -> int:
+        return sum(session["logged"] for session in meters.sessions())
 
     before = logged()
-    requests, *figures = load(meters.server.url, OURS, seconds, meters.next_step)
-    assert logged() - before >= requests, "every request must log a new reading"
-    meters.next_step += (requests + CONNECTIONS) // SESSIONS + 1
-    return figures
+    result = load(meters.server.url, OURS, seconds, meters.next_step)
+    assert logged() - before >= result.requests, "every request must log a new reading"
+    meters.next_step += (result.requests + CONNECTIONS) // SESSIONS + 1
+    return result
 
 
 @contextmanager
-def mlserver(command):
+def mlserver() -> Iterator[str]:
     """At its quickest: no worker pool, metrics, compression or access log."""
-    port = free_port()
+    command, port = Path(os.environ["BENCHMARK_PEER"], "bin", "mlserver"), free_port()
     settings = {"host": "127.0.0.1", "http_port": port, "grpc_port": free_port(), "parallel_workers": 0}
     settings |= {"debug": False, "metrics_endpoint": None, "gzip_enabled": False}
 
-    def ready():
+    def ready() -> bool:
+        assert process.poll() is None, log.read_text()
         with suppress(httpx.TransportError):
-            return httpx.get(f"http://127.0.0.1:{port}/v2/models/cell/ready").is_success
+            return httpx.get(f"{url}/v2/models/cell/ready", trust_env=False).is_success
+        return False
 
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copy(Path(__file__).with_name("mlserver_cell.py"), folder)
+        url, log = f"http://127.0.0.1:{port}", Path(folder, "log")
+        shutil.copy("benchmarks/peers/mlserver_cell.py", folder)
         Path(folder, "settings.json").write_text(json.dumps(settings))
         Path(folder, "model-settings.json").write_text('{"name": "cell", "implementation": "mlserver_cell.Cell"}')
-        with subprocess.Popen(
-            [command, "start", "."], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        ) as process:
+        with (
+            log.open("w") as output,
+            subprocess.Popen([command, "start", "."], cwd=folder, stdout=output, stderr=output) as process,
+        ):
             try:
                 wait_for(ready)
-                yield f"http://127.0.0.1:{port}"
+                yield url
             finally:
                 process.kill()
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mlserver", help="the peer's command, from benchmarks/requirements/serving.txt")
-    parser.add_argument("--seconds", type=int, default=10)
-    parser.add_argument("--databases", nargs="*", default=KINDS)
-    args = parser.parse_args()
+def ours(kind: str) -> dict[str, Load]:
+    with fleet(kind, SESSIONS) as meters:
+        api = meters.server.api
+        meters.post(*meters.bodies(1), forecast=True)
+        load_ours(meters, 1)
+        alone = load_ours(meters, SECONDS)
+        long_job = {"dataset": "load", "model": "other", "h": 24, "max_steps": 100_000, "early_stopping": False}
+        job = f"/v1/jobs/{ok(api.post('/v1/jobs', json=long_job))['id']}"
+        wait_for(lambda: (ok(api.get(job))["progress"] or {}).get("step"))
+        beside_a_job = load_ours(meters, SECONDS)
+        assert ok(api.get(job))["status"] == "running"
+    return {DATABASES[kind]: alone, f"{DATABASES[kind]}, while a job trains": beside_a_job}
 
-    def show(name, rate, p50, p99):
-        print(f"| {name} | {rate:,.0f} | {p50:.1f} | {p99:.1f} |", flush=True)
 
-    print("| Server | Requests/s | p50, ms | p99, ms |\n| --- | --- | --- | --- |")
-    if args.mlserver:
-        with mlserver(args.mlserver) as url:
-            load(url, THEIRS, 1)
-            show("MLServer", *load(url, THEIRS, args.seconds)[1:])
-    for kind in args.databases:
-        with fleet(kind, SESSIONS) as meters:
-            api = meters.server.api
-            meters.post(*meters.bodies(1), forecast=True)
-            load_ours(meters, 1)
-            show(kind, *load_ours(meters, args.seconds))
-            long_job = {"dataset": "load", "model": "other", "h": 24, "max_steps": 100_000, "early_stopping": False}
-            job = f"/v1/jobs/{ok(api.post('/v1/jobs', json=long_job))['id']}"
-            wait_for(lambda: (ok(api.get(job))["progress"] or {}).get("step"))  # noqa: B023
-            show(f"{kind}, while a job trains", *load_ours(meters, args.seconds))
-            assert ok(api.get(job))["status"] == "running"
+def main() -> None:
+    with mlserver() as url:
+        load(url, THEIRS, 1)
+        peer = load(url, THEIRS, SECONDS)
+    results = {"MLServer": peer}
+    for kind in DATABASES:
+        results |= ours(kind)
+    rows = (
+        [name, f"{rate:,.0f}", f"{rate / peer.rate:.1f}", f"{p50:.1f}", f"{p99:.1f}"]
+        for name, (_, rate, p50, p99) in results.items()
+    )
+    table(["Server", "Requests/s", "Times MLServer", "p50, ms", "p99, ms"], rows)
 
 
 if __name__ == "__main__":

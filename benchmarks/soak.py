@@ -1,26 +1,21 @@
-"""Stream, upload and train without a break, and watch memory, connections and the write-ahead log.
+"""Stream, upload and train without a break on both databases at once, and watch for anything that grows."""
 
-python -m benchmarks.soak [--minutes 20] [--database sqlite|postgresql]
-"""
-
-import argparse
 import itertools
-import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import median
 
-import psutil
+import numpy as np
+import pandas as pd
 import sqlalchemy as sa
 from websockets.sync.client import connect
 
+from benchmarks.measure import DATABASES, MB, api_process, serve, size, table, worker_process
 from tests.operations.support import query
 from tests.support.calls import meters, ok, train, upload
-from tests.support.databases import KINDS, empty_database
 from tests.support.processes import Server
 
-SESSIONS, HISTORY = 200, 400
-MB = 2**20
+SESSIONS, HISTORY, MINUTES = 200, 400, size(20, 0.4)
 
 
 def stream(server: Server, tick: int) -> None:
@@ -47,50 +42,43 @@ def churn(server: Server, seed: int) -> None:
         ok(api.delete(f"/v1/{path}"))
 
 
-def measure(server: Server) -> dict[str, float]:
-    api = psutil.Process(server.process.pid)
-    [worker] = (child for child in api.children() if "worker" in child.cmdline())
-    sample = {}
-    for name, process in (("API", api), ("worker", worker)):
-        sample |= {f"{name} memory, MB": process.memory_info().rss / MB, f"{name} files and sockets": process.num_fds()}
+def sample(server: Server) -> dict[str, float]:
+    taken = {}
+    for name, process in {"API": api_process(server), "Worker": worker_process(server)}.items():
+        taken |= {f"{name} memory, MB": process.memory_info().rss / MB, f"{name} files and sockets": process.num_fds()}
     if server.database_url.startswith("sqlite"):
-        return sample | {"WAL, MB": Path(f"{sa.make_url(server.database_url).database}-wal").stat().st_size / MB}
+        log = Path(f"{sa.make_url(server.database_url).database}-wal")
+        return taken | {"Write-ahead log, MB": log.stat().st_size / MB}
     others = "SELECT count(*) - 1 FROM pg_stat_activity WHERE datname = current_database()"
-    return sample | {"database connections": query(server.database_url, others)[0][0]}
+    return taken | {"Database connections": query(server.database_url, others)[0][0]}
 
 
-def soak(server: Server, minutes: float) -> None:
-    dataset = upload(server.api, meters(SESSIONS, HISTORY).drop(columns="ds"))
-    ok(server.api.post("/v1/sessions", json={"model": train(server.api, dataset, h=24, max_steps=40)["model"]}))
-    samples, end = [], time.monotonic() + 60 * minutes
-    for tick in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()):
-        stream(server, tick)
-        if tick % 40 == 0:
-            churn(server, tick)
-        if tick % 10 == 0:
-            samples.append(measure(server))
-        time.sleep(0.5)
-    print(f"{(tick + 1) * SESSIONS:,} readings; {tick // 40 + 1} uploads and jobs. Median (maximum) by quarter:")
-    quarters = [samples[len(samples) * n // 4 : len(samples) * (n + 1) // 4] for n in range(4)]
-    for name in samples[0]:
-        values = [[sample[name] for sample in quarter] for quarter in quarters]
-        print(f"| {name} | " + " | ".join(f"{median(v):.1f} ({max(v):.1f})" for v in values) + " |")
-    print(
-        "Warnings and errors in the log:", sum('"level": "info"' not in line for line in server.output().splitlines())
-    )
+def soak(kind: str) -> dict[str, str]:
+    with serve(kind, worker_threads=1) as server:
+        dataset = upload(server.api, meters(SESSIONS, HISTORY).drop(columns="ds"))
+        ok(server.api.post("/v1/sessions", json={"model": train(server.api, dataset, h=24, max_steps=40)["model"]}))
+        samples, started = [], time.monotonic()
+        for tick in itertools.count():
+            quarter = int(4 * (time.monotonic() - started) / (60 * MINUTES))
+            if quarter >= 4:
+                break
+            stream(server, tick)
+            if tick % 40 == 0:
+                churn(server, tick)
+            samples.append(sample(server) | {"quarter": quarter})
+            time.sleep(0.5)
+        warnings = sum('"level": "info"' not in line for line in server.output().splitlines())
+    peaks = pd.DataFrame(samples).groupby("quarter").max()
+    return {
+        "Readings; uploads and jobs": f"{tick * SESSIONS:,}; {np.ceil(tick / 40):.0f}",
+        "Warnings and errors logged": str(warnings),
+    } | {name: ", ".join(f"{peak:.0f}" for peak in peaks[name]) for name in peaks}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=20)
-    parser.add_argument("--database", choices=KINDS, default="sqlite")
-    options = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        empty_database(options.database, Path(folder)) as url,
-        Server(url, worker_threads=1) as server,
-    ):
-        soak(server, options.minutes)
+    with ThreadPoolExecutor() as pool:
+        results = pd.concat(map(pd.Series, pool.map(soak, DATABASES)), axis=1).fillna("")
+    table([f"{MINUTES} minutes; the maximum in each quarter", *DATABASES.values()], results.itertuples())
 
 
 if __name__ == "__main__":

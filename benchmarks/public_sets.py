@@ -1,0 +1,99 @@
+"""The public series in the folder given as --data, and how a model is scored on them."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import httpx
+import numpy as np
+import pandas as pd
+
+from benchmarks.measure import size
+from tests.support.calls import ok, train, unique, upload
+
+ROWS_PER_REQUEST = 10_000
+
+
+def data_file(name: str) -> Path:
+    return Path(os.environ["BENCHMARK_DATA"], name)
+
+
+def suite() -> dict[str, dict[str, Any]]:
+    return json.loads(data_file("suite.json").read_text())
+
+
+@dataclass(frozen=True)
+class Case:
+    rows: pd.DataFrame  # unique_id, ds, y and covariates on a full grid; `step` and `length` place a row in its series
+    freq: str
+    h: int
+    mase_lag: int
+    future: tuple[str, ...] = ()
+    density: int = 1  # multiplies the number of origins
+
+    @classmethod
+    def read(cls, file: str, freq: str, h: int, mase_lag: int, rename: dict[str, str] | None = None, **_: Any) -> Self:
+        """Takes an entry of the suite."""
+        table = pd.read_csv(data_file(file), dtype={"unique_id": str}).rename(columns=rename or {})
+        table = table.assign(ds=pd.to_datetime(table.ds), unique_id=table.get("unique_id", "only"))
+        rows = pd.concat(
+            series.set_index("ds").asfreq(freq).assign(unique_id=name).reset_index()
+            for name, series in table.groupby("unique_id", sort=False)
+        ).reset_index(names="step")
+        return cls(rows.assign(length=rows.groupby("unique_id").step.transform("size")), freq, h, mase_lag)
+
+    def origins(self) -> list[pd.Series]:
+        """For each origin, its step in the series of every row. Competition sets have one, at their published split."""
+        series, length = self.rows.unique_id.nunique(), self.rows.length
+        if series > 100:
+            return [length - self.h]
+        gaps, first = self.density * (60 if series == 1 else 24) - 1, length - length // 5
+        return [first + (length - self.h - first) * i // gaps for i in range(gaps + 1)]
+
+    def history(self) -> pd.DataFrame:
+        return self.rows.loc[self.rows.step < self.origins()[0], ["unique_id", "ds", "y", *self.future]]
+
+    def train(self, api: httpx.Client, **settings: Any) -> str:
+        """Return the name of a model that has seen the rows before the first origin."""
+        settings |= size({}, {"max_steps": 20})
+        return train(api, upload(api, self.history()), h=self.h, futr_exog_list=self.future, **settings)["model"]
+
+    def score(self, api: httpx.Client, model: str) -> dict[str, float]:
+        """The model's MASE, that of seasonal naive, and the share inside the 80% band, as means over the series."""
+        history, scored = self.history(), self._stream(api, model)
+        scales = history.groupby("unique_id").y.diff(self.mase_lag).abs().groupby(history.unique_id).mean()
+        errors = pd.DataFrame({"mase": scored.y - scored.yhat, "seasonal_naive": scored.y - scored.naive}).abs()
+        scores = errors.groupby(scored.unique_id).mean().div(scales[scales > 0], axis=0).mean()
+        inside = scored.y.between(scored["lo-80"], scored["hi-80"]).groupby(scored.unique_id).mean().mean()
+        return {**scores, "coverage": inside}
+
+    def _stream(self, api: httpx.Client, model: str) -> pd.DataFrame:
+        """Send the later rows to sessions. Return those that were forecast, with yhat and the 80% band."""
+        prefix, origins, scored = f"{unique('run')}/", self.origins(), []
+        ok(api.post("/v1/sessions", json={"model": model, "prefix": prefix}))
+        rows = self.rows.assign(session=prefix + self.rows.unique_id)
+        for previous, origin in zip([origins[0], *origins], origins, strict=False):
+            news = _records(rows[(previous <= rows.step) & (rows.step < origin)], "session", "ds", "y", *self.future)
+            for start in range(0, len(news), ROWS_PER_REQUEST):
+                reply = ok(api.post("/v1/observations", json={"observations": news[start : start + ROWS_PER_REQUEST]}))
+                assert not reply["errors"], reply["results"]
+            for session, ahead in rows[(origin <= rows.step) & (rows.step < origin + self.h)].groupby("session"):
+                if self.future:
+                    ok(api.post(f"/v1/sessions/{session}/future", json={"future": _records(ahead, "ds", *self.future)}))
+                forecast = ok(api.get(f"/v1/sessions/{session}/forecast", params={"level": 80}))["forecast"]
+                assert pd.Timestamp(forecast.pop("ds")[0]) == ahead.ds.iloc[0]
+                last_season = rows.y.iloc[ahead.index[0] - self.mase_lag : ahead.index[0]]
+                scored.append(ahead.assign(**forecast, naive=np.resize(last_season, self.h)))
+        return pd.concat(scored, ignore_index=True).dropna(subset="y")
+
+
+def _records(rows: pd.DataFrame, *columns: str) -> list[dict[str, Any]]:
+    return json.loads(rows[[*columns]].to_json(orient="records", date_format="iso", date_unit="s", double_precision=15))
+
+
+def smallest_first() -> list[str]:
+    """The suite's sets, by their number of rows."""
+    rows = {name: len(pd.read_csv(data_file(entry["file"]), usecols=[0])) for name, entry in suite().items()}
+    return sorted(rows, key=rows.__getitem__)
