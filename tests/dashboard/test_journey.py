@@ -12,6 +12,8 @@ from tests.support.calls import meters, ok, unique
 from tests.support.processes import Server
 from tests.support.streaming import forecast, observe
 
+LOOKING = {"m0", "m1", "m2", "Zoom in", "Download CSV", "Download forecast", "Export v1", "View the model"}
+
 
 @pytest.fixture(scope="module")
 def locked(tmp_path_factory):
@@ -93,6 +95,16 @@ def test_the_same_with_a_key_which_stays_out_of_addresses(open_tab, locked):
     assert tab.context.cookies() == []
     click(page, "Forget key")
     expect(page.get_by_role("dialog", name="Enter an API key")).to_be_visible()
+
+    for scope, offered in ("read", set()), ("ingest", {"Open sessions", "Send"}):
+        enter_key(page, keys.create(database, scope, scope))
+        buttons = set()
+        for address in "datasets/load", "train", "jobs/1", "models/load?tab=versions", "sessions/load%2Fm0":
+            tab.open(address)
+            tab.settle()
+            buttons |= set(page.locator("main :is(button, .button):visible").all_text_contents())
+        assert buttons - LOOKING == offered
+        click(page, "Forget key")
 
 
 def test_a_revoked_key_is_asked_for_again_and_the_call_goes_on(open_tab, locked):

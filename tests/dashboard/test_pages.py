@@ -69,6 +69,34 @@ def test_times_are_shown_as_the_data_has_them_and_a_zoom_fetches_detail(open_tab
     assert before + 1 == last < 3000
 
 
+def test_charts_zoom_without_a_mouse(open_tab, servers, job):
+    tab = open_tab(servers("sqlite"), has_touch=True)
+    for address, name in (f"datasets/{job['dataset']}", "The series"), (f"sessions/{job['model']}-m1", "History and"):
+        page = tab.open(address)
+        figure, [end, *_] = page.get_by_role("figure", name=name), readout(page, name)
+        figure.press("Home")
+        figure.press("+")
+        tab.settle()
+        half = readout(page, name)[0]
+        figure.press("Home")
+        figure.get_by_role("button", name="Zoom in").tap()
+        tab.settle()
+        assert readout(page, name)[0] < half < end
+        figure.press("-")
+        tab.settle()
+        assert readout(page, name)[0] == end
+
+
+def test_a_new_version_starts_from_the_columns_of_the_one_on_show(tab, sqlite_api):
+    table = meters().rename(columns={"y": "kWh"}).assign(heat=lambda t: t.kWh.round())
+    first = calls.train(sqlite_api, upload(sqlite_api, table), target_col="heat", futr_exog_list=["kWh"], **QUICK)
+    page = tab.open(f"models/{first['model']}?tab=versions")
+    click(page, "Train a new version")
+    train(page, {})
+    second = ok(sqlite_api.get(f"/v1/models/{first['model']}/versions/2"))["settings"]
+    assert (second["target_col"], second["futr_exog_list"], second["h"]) == ("heat", ["kWh"], QUICK["h"])
+
+
 def test_series_of_any_scale_are_drawn(tab, sqlite_api):
     wobble = np.arange(6) % 2
     series = {"zero": 0 * wobble, "level": 0 * wobble + 1e12, "fine": 1e15 + wobble / 8, "tiny": wobble * 1e-30}
@@ -171,7 +199,7 @@ def test_a_sequence_model_is_trained_inspected_and_fed(tab, sqlite_api):
     click(page, "Open")
     page.get_by_role("textbox", name="x", exact=True).fill("1")
     click(page, "Send")
-    expect(page.get_by_role("region", name="Send a reading").locator("dd").first).to_have_text(re.compile("open|shut"))
+    expect(page.locator(".stats")).to_have_text(re.compile(r"state(open|shut)Output for 300 · \d+% likely"))
 
 
 def test_every_page_fits_a_phone_and_follows_the_theme(open_tab, servers, job):

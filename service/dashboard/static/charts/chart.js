@@ -5,6 +5,7 @@
 
 import { fill, h } from "../lib/dom.js";
 import { number, time } from "../lib/format.js";
+import { plainButton } from "../lib/forms.js";
 import uPlot from "../vendor/uplot/uPlot.esm.js";
 import { axes, clockAt, color, LOG_SCALE, position } from "./axes.js";
 
@@ -52,7 +53,12 @@ class Chart extends HTMLElement {
   #layers = [];
   #data;
   #plot;
-  #zoomed = false;
+  #pointedAt;
+  #showAll = Object.assign(
+    plainButton("Show all", () => this.showAll(), "quiet small"),
+    { hidden: true },
+  );
+  #zoomIn = plainButton("Zoom in", () => this.#halve(), "quiet small");
   #canvas = h("div", { class: "canvas" });
   #legend = h("ul", { class: "legend" });
   #readout = h("div", { class: "readout", role: "status" });
@@ -60,9 +66,9 @@ class Chart extends HTMLElement {
   #repaint = () => this.#plot?.redraw(true, true);
 
   connectedCallback() {
-    fill(this, this.#legend, this.#canvas, this.#readout);
+    fill(this, h("header", {}, this.#legend, this.#showAll, this.#zoomIn), this.#canvas, this.#readout);
     this.#resizes.observe(this.#canvas);
-    this.onkeydown = (event) => this.#move(event);
+    this.onkeydown = (event) => this.#press(event);
     this.onblur = () => this.#plot?.setCursor({ left: -10, top: -10 });
     addEventListener("themechange", this.#repaint);
   }
@@ -83,13 +89,21 @@ class Chart extends HTMLElement {
       layers.map((layer) => h("li", {}, swatch(layer), layer.label)),
     );
     if (this.#plot && same && was === typeof this.#data.ds[0]) {
-      this.#plot.setData(this.#columns(), !this.#zoomed);
-      if (this.#zoomed) this.#plot.redraw();
+      const kept = !this.#showAll.hidden && !this.options.onZoom;
+      this.#plot.setData(this.#columns(), !kept);
+      if (kept) this.#plot.redraw();
     } else {
       this.#destroy();
       this.#create();
     }
     return this;
+  }
+
+  showAll() {
+    if (this.#showAll.matches(":focus")) this.#zoomIn.focus();
+    this.#showAll.hidden = true;
+    if (this.options.onZoom) this.options.onZoom();
+    else this.#plot?.setData(this.#columns());
   }
 
   #columns = () => [this.#data.xs, ...this.#data.lines.flat()];
@@ -98,12 +112,13 @@ class Chart extends HTMLElement {
 
   #destroy() {
     this.#plot?.destroy();
-    [this.#plot, this.#zoomed] = [null, false];
+    this.#plot = null;
+    this.#showAll.hidden ||= !this.options.onZoom;
   }
 
   #create() {
     if (!this.#data || !this.#canvas.clientWidth) return;
-    const { log, xLabel, onZoom } = this.options;
+    const { log, xLabel } = this.options;
     const isTime = typeof this.#data.ds[0] === "string";
     const [series, bands] = [[{}], []];
     for (const layer of this.#layers) {
@@ -119,15 +134,12 @@ class Chart extends HTMLElement {
       scales: { x: { time: isTime }, y: log ? LOG_SCALE : {} },
       padding: [8, 20, 0, 0],
       legend: { show: false },
-      cursor: { y: false, drag: { x: true, dist: 8, setScale: !onZoom }, points: { size: 7, width: 0 } },
+      cursor: { y: false, drag: { x: true, dist: 8, setScale: false }, points: { size: 7, width: 0 } },
       tzDate: (seconds) => clockAt(seconds, this.#data.ds[this.#nearest(seconds)]),
       hooks: { setCursor: [(plot) => this.#read(plot)], setSelect: [(plot) => this.#select(plot)] },
     };
     this.#plot = new uPlot(options, this.#columns(), this.#canvas);
-    this.#plot.over.addEventListener("dblclick", () => {
-      this.#zoomed = false;
-      onZoom?.();
-    });
+    this.#plot.over.addEventListener("dblclick", () => this.showAll());
   }
 
   #nearest(x) {
@@ -138,14 +150,30 @@ class Chart extends HTMLElement {
   #select(plot) {
     const { left, width } = plot.select;
     if (!width) return;
-    if (!this.options.onZoom) return void (this.#zoomed = true);
-    this.options.onZoom(...[left, left + width].map((pixel) => this.#data.ds[plot.posToIdx(pixel)]));
+    this.#zoom(plot.posToVal(left, "x"), plot.posToVal(left + width, "x"));
     plot.setSelect({ width: 0, height: 0 }, false);
+  }
+
+  /** Zoom towards the point that was last read, or else towards the end. */
+  #halve() {
+    if (!this.#plot) return;
+    const { min, max } = this.#plot.scales.x;
+    const towards = Math.max(min, Math.min(max, this.#pointedAt ?? max));
+    this.#zoom((min + towards) / 2, (towards + max) / 2);
+  }
+
+  #zoom(min, max) {
+    const [first, last] = [min, max].map((x) => this.#nearest(x));
+    if (first === last) return;
+    this.#showAll.hidden = false;
+    if (this.options.onZoom) this.options.onZoom(this.#data.ds[first], this.#data.ds[last]);
+    else this.#plot.setScale("x", { min: this.#data.xs[first], max: this.#data.xs[last] });
   }
 
   #read(plot) {
     const { idx, left } = plot.cursor;
     if (left < 0 || (this.#data.ds[idx] ?? null) === null) return void fill(this.#readout);
+    this.#pointedAt = this.#data.xs[idx];
     const rows = this.#layers.map((layer, i) => {
       const found = this.#data.lines[i].map((line) => line[idx] ?? null).reverse();
       return (
@@ -158,14 +186,17 @@ class Chart extends HTMLElement {
     this.#readout.style.left = `${Math.max(0, x > this.clientWidth / 2 ? x - width - 14 : x + 14)}px`;
   }
 
-  #move(event) {
-    const last = (this.#data?.xs.length ?? 0) - 1;
-    const at = this.#plot?.cursor.idx ?? last + 1;
-    const stride = event.shiftKey ? Math.ceil(last / 20) : 1;
-    const wanted = { ArrowLeft: at - stride, ArrowRight: at + stride, Home: 0, End: last }[event.key];
-    if (wanted === undefined || !this.#plot) return;
+  #press(event) {
+    if (!this.#plot || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.key === "+") return this.#halve();
+    if (event.key === "-") return this.showAll();
+    const [first, last] = this.#plot.series[0].idxs;
+    const at = this.#plot.cursor.idx ?? last + 1;
+    const stride = event.shiftKey ? Math.ceil((last - first) / 20) : 1;
+    const wanted = { ArrowLeft: at - stride, ArrowRight: at + stride, Home: first, End: last }[event.key];
+    if (wanted === undefined) return;
     event.preventDefault();
-    const x = this.#data.xs[Math.max(0, Math.min(last, wanted))];
+    const x = this.#data.xs[Math.max(first, Math.min(last, wanted))];
     this.#plot.setCursor({ left: this.#plot.valToPos(x, "x"), top: 10 });
   }
 }
@@ -174,7 +205,7 @@ customElements.define("elman-chart", Chart);
 
 /** Options: `xLabel`, `log`, `tall`, and `onZoom(start, end)`, which takes over zooming and gets nothing to undo it. */
 export function chart(label, options = {}) {
-  const described = `${label}. The arrow keys read its values.`;
+  const described = `${label}. The arrow keys read its values, plus zooms in and minus shows all.`;
   const element = h("elman-chart", {
     class: options.tall && "tall",
     tabindex: 0,

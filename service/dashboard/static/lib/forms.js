@@ -1,7 +1,7 @@
 // Controls, and forms that show their own progress and errors.
 
 import { dialog, fill, h } from "./dom.js";
-import { notice, prose } from "./parts.js";
+import { needs, notice, prose } from "./parts.js";
 
 let fields = 0;
 
@@ -32,8 +32,8 @@ export const chooser = (label, options, chosen, choose) =>
   select(options, chosen, { "aria-label": label, title: label, onchange: (event) => choose(event.target.value) });
 
 /** Any number of names out of a list. `read()` gives those that are ticked. */
-export function ticks(label, names, help) {
-  const boxes = names.map((name) => h("input", { type: "checkbox", value: name }));
+export function ticks(label, names, ticked) {
+  const boxes = names.map((name) => h("input", { type: "checkbox", value: name, checked: ticked?.includes(name) }));
   const element = h(
     "fieldset",
     { class: "field" },
@@ -43,7 +43,6 @@ export function ticks(label, names, help) {
       { class: "ticks" },
       boxes.map((box) => h("label", {}, box, box.value)),
     ),
-    help && h("small", {}, prose(help)),
   );
   return Object.assign(element, { read: () => boxes.filter((box) => box.checked).map((box) => box.value) });
 }
@@ -75,7 +74,7 @@ export const plainButton = (label, onclick, kind = "") => h("button", { type: "b
 
 /** A form in a dialog, which closes when it succeeds. */
 export function formDialog(title, { submit, ...options }, ...children) {
-  const beside = plainButton("Cancel", () => box.close());
+  const beside = plainButton("Back", () => box.close());
   const box = dialog(title, form({ ...options, beside, submit: () => submit().then(() => box.close()) }, children));
   return beside;
 }
@@ -94,5 +93,7 @@ export function action(label, task, kind) {
 }
 
 /** A button that asks before it destroys something. */
-export const destructive = (label, question, consequence, submit) =>
-  plainButton(label, () => formDialog(question, { label, submit, kind: "danger" }, h("p", {}, consequence)).focus());
+export function destructive(label, question, consequence, submit) {
+  const ask = () => formDialog(question, { label, submit, kind: "danger" }, h("p", {}, consequence)).focus();
+  return needs("admin", plainButton(label, ask));
+}

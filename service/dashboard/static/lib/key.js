@@ -8,7 +8,7 @@ import { prose } from "./parts.js";
 const STORED = "elman-key";
 
 let asking = null;
-let unlocked = false;
+let unlocking = null;
 
 const bearer = (key) => (key ? { Authorization: `Bearer ${key}` } : {});
 
@@ -20,16 +20,23 @@ function showKey(key) {
   const button = document.querySelector("#forget");
   button.hidden = !key;
   button.title = key ? `${key.name} (${key.scope})` : "";
+  document.body.dataset.scope = key?.scope ?? "admin";
 }
 
 /** Settle the key before the first call, so that none is refused for the lack of one. */
-export async function unlock() {
-  if (unlocked) return;
+export function unlock() {
+  unlocking ??= settleKey().catch((error) => {
+    unlocking = null;
+    throw error;
+  });
+  return unlocking;
+}
+
+async function settleKey() {
   const { key_required, key } = await access(authorization());
   showKey(key);
   if (!key) sessionStorage.removeItem(STORED);
   if (key_required && !key) await askForKey();
-  unlocked = true;
 }
 
 export function forgetKey() {

@@ -11,6 +11,15 @@ export const link = (section, name, query) => h("a", { href: address(section, na
 
 export const linkButton = (label, href, kind = "primary") => h("a", { class: `button ${kind}`, href }, label);
 
+/** Mark an element as one that only a key of this scope, or a wider one, is shown. */
+export function needs(scope, element) {
+  element.dataset.needs = scope;
+  return element;
+}
+
+export const trainButton = (label, query, kind) =>
+  needs("admin", linkButton(label, address("train", null, query), kind));
+
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
 
 export const moment = (iso) => h("time", { datetime: iso, title: iso && new Date(iso).toLocaleString() }, ago(iso));

@@ -4,7 +4,7 @@ import { fill, h } from "../lib/dom.js";
 import { count, number, setting, span, time } from "../lib/format.js";
 import { action, chooser, destructive, plainButton } from "../lib/forms.js";
 import { address, go, remember } from "../lib/navigation.js";
-import { card, columns, empty, facts, heading, later, linkButton, notice, stat, stats } from "../lib/parts.js";
+import { card, columns, empty, facts, heading, later, notice, stat, stats, trainButton } from "../lib/parts.js";
 import { pagedTable, pick, searchBox, table } from "../lib/table.js";
 import { canReadAgain, readAgain } from "./upload.js";
 
@@ -24,7 +24,7 @@ export async function datasetPage({ name, query }) {
       remove,
     ),
     action("Download CSV", () => download(`${name}.csv`, "GET", `${at}/rows`, { query: { format: "csv" } })),
-    linkButton("Train a model", address("train", null, { dataset: name })),
+    trainButton("Train a model", { dataset: name }),
   ];
   return [
     heading({
@@ -42,7 +42,7 @@ export async function datasetPage({ name, query }) {
       ),
       stat("Value columns", number(dataset.columns.length), setting(dataset.columns.slice(0, 3))),
     ),
-    plot ?? card({}, empty("It has no series", "Append rows through the API, or delete it.")),
+    plot ?? card({}, empty("It has no series", "Add rows with `elman datasets append`, or delete it.")),
     columns(reportCard(dataset), first.total > 1 && seriesList(at, plot.choose)),
   ];
 }
@@ -57,10 +57,8 @@ function seriesCard(at, dataset, id) {
   };
   const plot = chart("The series", { tall: true, onZoom: zoom });
   const title = h("span");
-  const reset = plainButton("Show all", () => zoom());
 
   const body = later(async () => {
-    reset.hidden = start === undefined;
     fill(title, dataset.n_series > 1 ? id : column);
     const part = isLabel(column) ? { last: LABEL_ROWS } : { points: POINTS, start, end };
     const rows = await get(`${at}/rows`, { unique_id: id, column, ...part });
@@ -75,12 +73,12 @@ function seriesCard(at, dataset, id) {
     column = chosen;
     body.load();
   };
-  const actions = [reset, dataset.columns.length > 1 && chooser("Column", dataset.columns, column, pickColumn)];
-  const element = card({ title, about: "Drag across the chart to zoom.", actions }, body);
+  const actions = dataset.columns.length > 1 && chooser("Column", dataset.columns, column, pickColumn);
+  const element = card({ title, actions }, body);
   element.choose = (chosen) => {
     id = chosen;
     remember({ series: id });
-    zoom();
+    plot.showAll();
     element.scrollIntoView({ block: "nearest", behavior: "smooth" });
   };
   return element;
@@ -92,7 +90,7 @@ function seriesList(at, choose) {
     columns: [
       { label: "Series", cell: (row) => pick(row.unique_id, () => choose(row.unique_id)) },
       { label: "Last step", minor: true, cell: (row) => time(row.end) },
-      { label: "Rows", number: true, cell: (row) => number(row.length) },
+      { label: "Rows", number: true, cell: (row) => number(row.rows) },
     ],
   });
   return card({ title: "Series", actions: searchBox("Find a series", "", (search) => list.filter({ search })) }, list);

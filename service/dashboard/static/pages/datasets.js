@@ -1,6 +1,6 @@
 import { h } from "../lib/dom.js";
 import { number, span, time } from "../lib/format.js";
-import { card, heading, link, moment } from "../lib/parts.js";
+import { card, heading, link, moment, needs } from "../lib/parts.js";
 import { pagedTable } from "../lib/table.js";
 import { dropZone } from "./upload.js";
 
@@ -24,7 +24,7 @@ export function datasetsPage() {
   const steps = STEPS.map(([title, text]) => h("li", {}, h("h3", {}, title), h("p", {}, text)));
   return [
     heading({ title: "Datasets", about: "Tables of time series to train on." }),
-    dropZone(),
+    needs("admin", dropZone()),
     card({}, pagedTable("datasets", { columns: COLUMNS, nothing: h("ol", { class: "steps" }, steps) })),
   ];
 }

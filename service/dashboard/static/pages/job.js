@@ -3,7 +3,7 @@ import { call, get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { follow } from "../lib/events.js";
 import { duration, number, ratio, setting } from "../lib/format.js";
-import { action, destructive } from "../lib/forms.js";
+import { destructive } from "../lib/forms.js";
 import { address, go } from "../lib/navigation.js";
 import {
   badge,
@@ -16,6 +16,7 @@ import {
   linkButton,
   notice,
   settingsList,
+  trainButton,
   warnings,
 } from "../lib/parts.js";
 import { pagedTable } from "../lib/table.js";
@@ -25,7 +26,7 @@ import { heldOutStats } from "./scores.js";
 const TRIAL_COLUMNS = [
   { label: "Trial", cell: (trial) => h("a", { href: address("jobs", trial.id) }, `Trial ${trial.number}`) },
   { label: "Status", cell: statusBadge },
-  { label: "Settings", minor: true, cell: (trial) => trial.error ?? setting(trial.parameters) },
+  { label: "Settings", minor: true, cell: (trial) => trial.error ?? setting(trial.settings) },
   { label: "Held-out error", number: true, cell: (trial) => ratio(trial.score) },
 ];
 
@@ -89,14 +90,13 @@ function jobHeading(at, job) {
         ),
         job.version
           ? linkButton("View the model", address("models", job.model, { version: job.version }))
-          : linkButton(
-              "Train again",
-              address("train", null, { dataset: job.dataset, model: job.model, task: job.task }),
-            ),
+          : trainButton("Train again", { job: job.id }),
       ]
-    : action("Cancel the job", () => call("POST", `${at}/cancel`));
+    : destructive("Cancel the job", `Cancel job ${job.id}?`, "What it has learned so far is lost.", () =>
+        call("POST", `${at}/cancel`),
+      );
   const about = [
-    `${job.model} on `,
+    `Model ${job.model} · dataset `,
     link("datasets", job.dataset),
     finished(job) && job.started_at && ` · ${duration(job.started_at, job.finished_at)}`,
   ];
@@ -113,7 +113,7 @@ function progress({ status, progress, started_at }) {
     return notice("info", "Waiting for a worker. If none is running, start one with `elman worker`.");
   const { step, max_steps, phase } = progress;
   const text = step
-    ? [phase, `${number(step)} of at most ${number(max_steps)}`].filter(Boolean).join(" · ")
+    ? `Step ${number(step)} of at most ${number(max_steps)}${phase ? ` · ${phase} phase` : ""}`
     : "Preparing";
   return card(
     {},

@@ -1,7 +1,7 @@
 import { duration, ratio } from "../lib/format.js";
 import { h } from "../lib/dom.js";
 import { address } from "../lib/navigation.js";
-import { badge, card, empty, heading, link, linkButton, moment } from "../lib/parts.js";
+import { badge, card, empty, heading, link, moment, trainButton } from "../lib/parts.js";
 import { pagedTable } from "../lib/table.js";
 import { headlineError } from "./scores.js";
 
@@ -29,7 +29,7 @@ export function jobsPage() {
     heading({
       title: "Jobs",
       about: "Training runs, newest first.",
-      actions: linkButton("Train a model", address("train")),
+      actions: trainButton("Train a model"),
     }),
     card({}, pagedTable("jobs", { columns: COLUMNS, nothing, refreshSeconds: 2 })),
   ];

@@ -1,6 +1,5 @@
 import { NOTHING, number } from "../lib/format.js";
-import { address } from "../lib/navigation.js";
-import { card, empty, heading, link, linkButton, moment } from "../lib/parts.js";
+import { card, empty, heading, link, moment, trainButton } from "../lib/parts.js";
 import { pagedTable } from "../lib/table.js";
 
 const COLUMNS = [
@@ -17,7 +16,7 @@ export function modelsPage() {
     heading({
       title: "Models",
       about: "Each has numbered versions, and one of them is its champion.",
-      actions: linkButton("Train a model", address("train")),
+      actions: trainButton("Train a model"),
     }),
     card({}, pagedTable("models", { columns: COLUMNS, nothing, refreshSeconds: 5 })),
   ];

@@ -3,11 +3,18 @@
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
-import { field, formDialog, select } from "../lib/forms.js";
+import { field, formDialog, plainButton, select } from "../lib/forms.js";
 import { Problem } from "../lib/http.js";
 import { address, go } from "../lib/navigation.js";
+import { needs } from "../lib/parts.js";
 
-export function openSessions(models) {
+export const openingButton = (models) =>
+  needs(
+    "ingest",
+    plainButton("Open sessions", () => openSessions(models), "primary"),
+  );
+
+function openSessions(models) {
   const model = select(models);
   const series = h("textarea", { rows: 3, placeholder: "every series" });
   const prefix = h("input", { placeholder: "none", autocomplete: "off" });

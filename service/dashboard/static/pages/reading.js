@@ -2,15 +2,15 @@
 
 import { call } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { number, setting, time } from "../lib/format.js";
+import { number, time } from "../lib/format.js";
 import { field, form, grid } from "../lib/forms.js";
-import { card, facts, notice } from "../lib/parts.js";
+import { card, needs, notice } from "../lib/parts.js";
 import { parsed } from "../lib/schema.js";
 
-/** `expect(ds, history)` tells the card of the next step, and of what the columns hold. */
-export function readingCard(at, session) {
+/** `answered` gets each reply. `expect(ds, history)` tells the card of the next step, and of what the columns hold. */
+export function readingCard(at, session, columns, answered) {
   const ds = h("input", { placeholder: "the next step", autocomplete: "off" });
-  const inputs = new Map(session.columns.map((name) => [name, h("input", { autocomplete: "off" })]));
+  const inputs = new Map(columns.map((name) => [name, h("input", { autocomplete: "off" })]));
   const replace = h("input", { type: "checkbox" });
   const answer = h("div", { class: "stack", role: "status" });
   let isLabel = () => false;
@@ -27,6 +27,7 @@ export function readingCard(at, session) {
       json: { observations: [Object.fromEntries(given)] },
     });
     fill(answer, describe(reply));
+    answered(reply);
     for (const input of inputs.values()) input.value = "";
     ds.value = ds.defaultValue = reply.forecast?.ds[0] ?? "";
   }
@@ -39,24 +40,21 @@ export function readingCard(at, session) {
   }
 
   const fields = grid(
-    field("Time", ds),
+    field(session.freq ? "Time" : "Step", ds),
     [...inputs].map(([name, input]) => field(name, input)),
   );
   const beside = h("label", { class: "tick" }, replace, "Replace a stored value");
   const about = "The same call that a device makes.";
-  return Object.assign(
-    card({ title: "Send a reading", about }, form({ label: "Send", submit, beside }, fields), answer),
-    { expect },
-  );
+  const element = card({ title: "Send a reading", about }, form({ label: "Send", submit, beside }, fields), answer);
+  return Object.assign(needs("ingest", element), { expect });
 }
 
 function describe(reply) {
   if (reply.anomaly)
     return notice("warn", `Stored, and flagged as an anomaly with a score of ${number(reply.anomaly_score)}.`);
   if (reply.too_old) return notice("warn", "Stored, but too old to change the forecast.");
-  const outputs = Object.entries(reply.outputs ?? {}).map(([name, [value]]) => [name, setting(value)]);
   const text = reply.duplicates
     ? "The session already had this reading."
     : `Stored. The latest step is ${time(reply.cutoff)}.`;
-  return [notice("good", text), outputs.length > 0 && facts(outputs)];
+  return notice("good", text);
 }

@@ -2,10 +2,10 @@ import { chart, fan } from "../charts/chart.js";
 import { call, get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { follow } from "../lib/events.js";
-import { count, number, setting, time } from "../lib/format.js";
+import { count, number, percent, setting, time } from "../lib/format.js";
 import { chooser, destructive } from "../lib/forms.js";
 import { address, go, pause } from "../lib/navigation.js";
-import { badge, card, columns, empty, failure, heading, link, notice } from "../lib/parts.js";
+import { badge, card, columns, empty, failure, heading, link, notice, stat, stats } from "../lib/parts.js";
 import { table } from "../lib/table.js";
 import { readingCard } from "./reading.js";
 import { liveStats } from "./scores.js";
@@ -29,11 +29,15 @@ export async function sessionPage({ name }) {
   const picture = h("div", { class: "slot", "aria-busy": "true" });
   const latest = h("div", { class: "slot" });
   const plot = chart("History and forecast", { tall: true });
-  const sender = readingCard(at, session);
+  const sender = readingCard(at, session, version.columns, showOutputs);
 
   function refused(problem) {
     fill(status, badge("stopped", "bad"));
     fill(notes, failure(problem));
+  }
+
+  function showOutputs(reply) {
+    if (reply.ds?.length) fill(scores, latestOutputs(reply));
   }
 
   function describe(now) {
@@ -43,7 +47,7 @@ export async function sessionPage({ name }) {
       ` v${now.version}`,
       now.cutoff !== null && ` · latest step ${time(now.cutoff)}`,
     );
-    fill(scores, forecasts && liveStats(now.scores));
+    if (forecasts) fill(scores, liveStats(now.scores));
   }
 
   async function draw() {
@@ -55,7 +59,7 @@ export async function sessionPage({ name }) {
     sender.expect(shown.forecast?.ds[0], history);
     const content = history.ds.length
       ? plot.show(layers(history, column, shown.forecast))
-      : empty("No readings yet", "Send the first one below.");
+      : empty("No readings yet", "They are drawn here as they arrive.");
     if (content !== picture.firstChild) fill(picture, content);
     picture.ariaBusy = null;
   }
@@ -66,7 +70,7 @@ export async function sessionPage({ name }) {
     query: { level: LEVELS },
     on: {
       forecast(data) {
-        event = data;
+        showOutputs((event = data));
         if (status.textContent !== "live") fill(status, badge("live", "live"));
         redraw();
       },
@@ -76,7 +80,9 @@ export async function sessionPage({ name }) {
   });
 
   const choices = [
-    !forecasts && chooser("Column", version.columns, column, (chosen) => redraw((column = chosen))),
+    version.columns.length > 1 &&
+      !forecasts &&
+      chooser("Column", version.columns, column, (chosen) => redraw((column = chosen))),
     chooser(
       "History",
       spans.map((steps) => [steps, `Last ${count(steps, "step")}`]),
@@ -113,12 +119,25 @@ function throttled(task) {
   };
 }
 
+/** A sequence model's answer to the latest reading. */
+function latestOutputs({ ds, outputs, probabilities }) {
+  const answer = ([name, values]) => {
+    const share = probabilities?.[name]?.[values.at(-1)]?.at(-1);
+    return stat(
+      name,
+      number(values.at(-1)),
+      `Output for ${time(ds.at(-1))}${share ? ` · ${percent(share)} likely` : ""}`,
+    );
+  };
+  return stats(Object.entries(outputs).map(answer));
+}
+
 const cautions = ({ warming_up, missing_future }) => [
   warming_up && notice("info", "This session is warming up. Its forecasts improve as it sees more readings."),
   missing_future &&
     notice(
       "warn",
-      `The forecast lacks future values of ${setting(Object.keys(missing_future))}. Send them through the API.`,
+      `The forecast lacks future values of ${setting(Object.keys(missing_future))}. Store them with \`elman models store-future\`.`,
     ),
 ];
 
@@ -145,7 +164,7 @@ function layers(history, column, forecast) {
 function latestReadings(history, names, scored) {
   const score = (i) => [history.anomaly[i] && badge("anomaly", "bad"), " ", number(history.anomaly_score[i])];
   const shown = [
-    { label: "Time", cell: (i) => time(history.ds[i]) },
+    { label: typeof history.ds[0] === "number" ? "Step" : "Time", cell: (i) => time(history.ds[i]) },
     ...names.map((name, n) => ({ label: name, number: true, minor: n > 0, cell: (i) => number(history[name][i]) })),
     ...(scored ? [{ label: "Anomaly score", number: true, cell: score }] : []),
   ];

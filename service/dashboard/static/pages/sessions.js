@@ -1,11 +1,11 @@
 import { names } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { number, percent, time } from "../lib/format.js";
-import { chooser, plainButton } from "../lib/forms.js";
-import { address, remember } from "../lib/navigation.js";
-import { card, empty, heading, link, linkButton, moment } from "../lib/parts.js";
+import { chooser } from "../lib/forms.js";
+import { remember } from "../lib/navigation.js";
+import { card, empty, heading, link, moment, trainButton } from "../lib/parts.js";
 import { pagedTable, searchBox } from "../lib/table.js";
-import { openSessions } from "./opening.js";
+import { openingButton } from "./opening.js";
 import { relativeTone, times } from "./scores.js";
 
 const ORDERS = [
@@ -32,9 +32,7 @@ const COLUMNS = [
 
 export async function sessionsPage({ query }) {
   const models = await names("models");
-  const actions = models.length
-    ? plainButton("Open sessions", () => openSessions(models), "primary")
-    : linkButton("Train a model", address("train"));
+  const actions = models.length ? openingButton(models) : trainButton("Train a model");
   return [
     heading({ title: "Sessions", about: "One live forecast for each device, meter or store.", actions }),
     sessionList(query, models),

@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { span } from "../lib/format.js";
 import { field, form, grid, select, ticks } from "../lib/forms.js";
 import { address, go } from "../lib/navigation.js";
-import { card, empty, fold, heading, linkButton } from "../lib/parts.js";
+import { card, empty, fold, heading, linkButton, needs, notice } from "../lib/parts.js";
 import { bodySchemas, schemaField, values } from "../lib/schema.js";
 
 const TASKS = {
@@ -42,20 +42,21 @@ export async function trainPage({ query }) {
       ),
     ];
   }
-  const task = query.task === "sequence" ? "sequence" : "forecast";
+  const given = { ...(await earlier(query)), ...query };
+  const task = given.task === "sequence" ? "sequence" : "forecast";
   const [dataset, schemas] = await Promise.all([
-    get(path`datasets/${query.dataset ?? datasets[0]}`),
+    get(path`datasets/${datasets.includes(given.dataset) ? given.dataset : datasets[0]}`),
     bodySchemas(TASKS[task].schema),
   ]);
   const change = (name) => ({
     onchange: (event) => go(address("train", null, { ...query, [name]: event.target.value })),
   });
 
-  const essential = essentials(task, dataset, schemas, query);
+  const essential = essentials(task, dataset, schemas, given);
   const covariates = new Map(
     Object.entries(task === "forecast" && dataset.columns.length > 1 ? COVARIATES : {}).map(([name, label]) => [
       name,
-      ticks(label, dataset.columns),
+      ticks(label, dataset.columns, given[name]),
     ]),
   );
   const versioning = versionFields(schemas);
@@ -70,6 +71,7 @@ export async function trainPage({ query }) {
     const json = { dataset: dataset.name, task, ...values([...essential, ...covariates, ...versioning, ...settings]) };
     go(address("jobs", (await call("POST", "jobs", { json })).id));
   }
+  const hasCovariates = Object.keys(values(covariates)).length > 0;
   const tasks = Object.entries(TASKS).map(([name, { label }]) => [name, label]);
   const fields = [
     grid(
@@ -80,29 +82,40 @@ export async function trainPage({ query }) {
     h(
       "div",
       {},
-      covariates.size > 0 && fold("Covariates", grid([...covariates.values()])),
+      covariates.size > 0 && Object.assign(fold("Covariates", grid([...covariates.values()])), { open: hasCovariates }),
       fold("Network and training", grid([...settings.values()])),
       fold("Search, fine-tuning and promotion", grid([...versioning.values()])),
     ),
   ];
-  return [top, card({}, form({ label: "Start training", submit }, fields))];
+  return [
+    top,
+    notice("info unless-admin", "Training needs an admin key. Choose “Forget key” to enter another."),
+    needs("admin", card({}, form({ label: "Start training", submit }, fields))),
+  ];
 }
 
-function essentials(task, dataset, schemas, query) {
+/** The job or version to train again, whose data, horizon and columns the form starts from. */
+async function earlier({ job, model, version }) {
+  if (!job && !version) return {};
+  const found = await get(job ? path`jobs/${job}` : path`models/${model}/versions/${version}`);
+  return { ...found.settings, model: found.model, task: found.task, dataset: found.dataset ?? found.lineage.dataset };
+}
+
+function essentials(task, dataset, schemas, given) {
   const model = schemaField("model", schemas.model, "Model name");
-  Object.assign(model.input, { value: query.model ?? dataset.name, required: true, placeholder: "" });
+  Object.assign(model.input, { value: given.model ?? dataset.name, required: true, placeholder: "" });
   if (task === "sequence") {
     return new Map([
       ["model", model],
-      ["input_cols", ticks("Inputs", dataset.columns)],
-      ["output_cols", ticks("Outputs", dataset.columns)],
+      ["input_cols", ticks("Inputs", dataset.columns, given.input_cols)],
+      ["output_cols", ticks("Outputs", dataset.columns, given.output_cols)],
     ]);
   }
   const description = dataset.freq ? `Steps of ${span(dataset.freq)} to forecast.` : "Steps to forecast.";
   const horizon = schemaField("h", { ...schemas.h, description }, "Horizon");
-  Object.assign(horizon.input, { value: query.h ?? 24, inputMode: "numeric", placeholder: "" });
+  Object.assign(horizon.input, { value: given.h ?? 24, inputMode: "numeric", placeholder: "" });
   const choices = dataset.columns.filter((name) => !Object.hasOwn(dataset.categories, name));
-  const target = select(choices, "y");
+  const target = select(choices, given.target_col ?? "y");
   return new Map([
     ["model", model],
     ["target_col", reading(field("Column to forecast", target), () => target.value)],

@@ -107,7 +107,7 @@ export function dropZone() {
     const handle = (event) => {
       event.preventDefault();
       zone.classList.toggle("over", type === "dragover");
-      if (type === "drop") take(event.dataTransfer.files[0]);
+      if (type === "drop" && element.checkVisibility()) take(event.dataTransfer.files[0]);
     };
     addEventListener(type, handle, { signal: pageSignal() });
   }

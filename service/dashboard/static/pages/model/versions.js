@@ -5,7 +5,7 @@ import { h } from "../../lib/dom.js";
 import { NOTHING, ratio, time } from "../../lib/format.js";
 import { action, field, formDialog, plainButton } from "../../lib/forms.js";
 import { address, reload } from "../../lib/navigation.js";
-import { badge, card, empty, fold, linkButton, moment, settingsList } from "../../lib/parts.js";
+import { badge, card, empty, fold, moment, needs, settingsList, trainButton } from "../../lib/parts.js";
 import { pagedTable } from "../../lib/table.js";
 import { headlineError, times } from "../scores.js";
 
@@ -40,6 +40,7 @@ export async function versionsTab({ model, version, at }) {
       field("Reason (optional)", reason),
     );
   };
+  const promoteButton = (number) => plainButton("Promote", () => promote(number), "small");
   const rollBack = () => confirm("Go back to the previous champion?", "Roll back", "POST", `${champion}/rollback`);
 
   const columns = [
@@ -62,14 +63,10 @@ export async function versionsTab({ model, version, at }) {
     {
       label: h("span", { class: "unseen" }, "Actions"),
       number: true,
-      cell: (row) => row.version !== model.champion && plainButton("Promote", () => promote(row.version), "small"),
+      cell: (row) => row.version !== model.champion && needs("admin", promoteButton(row.version)),
     },
   ].filter(Boolean);
-  const train = linkButton(
-    "Train a new version",
-    address("train", null, { model: model.name, dataset: version.lineage.dataset, task: version.task, h: version.h }),
-    "",
-  );
+  const train = trainButton("Train a new version", { model: model.name, version: version.version }, "");
   const save = action(`Export v${version.version}`, () =>
     download(`${model.name}-${version.version}.safetensors`, "GET", `${at}/export`),
   );
@@ -79,7 +76,7 @@ export async function versionsTab({ model, version, at }) {
       pagedTable(path`models/${model.name}/versions`, { columns, limit: 10 }),
     ),
     card(
-      { title: "Promotions", actions: canRollBack && plainButton("Roll back", rollBack) },
+      { title: "Promotions", actions: canRollBack && needs("admin", plainButton("Roll back", rollBack)) },
       pagedTable(path`models/${model.name}/promotions`, {
         columns: MOVES,
         limit: 10,
