@@ -182,7 +182,7 @@ def upgrade() -> None:
         sa.Column("plan", sa.JSON(), nullable=False),
         sa.Column("search_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
         sa.Column("trial_number", sa.Integer(), nullable=True),
-        sa.Column("parameters", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("trial_settings", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("worker_id", sa.Text(), nullable=True),
         sa.Column("crashes", sa.Integer(), nullable=False),
@@ -242,9 +242,10 @@ def upgrade() -> None:
         "checkpoints",
         sa.Column("job_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("step", sa.BigInteger(), nullable=False),
+        sa.Column("remaining", sa.Integer(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_checkpoints_job_id"), ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("job_id", name=op.f("pk_checkpoints")),
+        sa.PrimaryKeyConstraint("job_id", "step", "remaining", name=op.f("pk_checkpoints")),
     )
     op.create_table(
         "job_metrics",

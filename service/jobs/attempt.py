@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -13,14 +14,12 @@ from service.db import Database
 from service.db.failures import explain
 from service.db.tables.jobs import job_metrics, jobs
 from service.errors import Unavailable
-from service.jobs import lifecycle
+from service.jobs import checkpoints
 from service.jobs.schemas import Plan
 
 ResultT = TypeVar("ResultT")
 
 REPORT_SECONDS = 0.25
-# A larger one would hold SQLite's lock for seconds, and near the most that a database takes in one value.
-MAX_CHECKPOINT_BYTES = 256 * 2**20
 _RETRY_SECONDS = 0.5
 _CHECKPOINT_SHARE = 0.05
 _DENSE_STEP_BITS = 10
@@ -70,12 +69,18 @@ class Attempt:
         def while_held(db: sa.Connection) -> ResultT:
             if self.job.search_id:
                 db.execute(sa.select(jobs.c.id).where(jobs.c.id == self.job.search_id).with_for_update(key_share=True))
-            self.hold(db)
+            self._hold(db)
             return action(db)
 
         return patiently(self.database.write, while_held)
 
-    def hold(self, db: sa.Connection) -> None:
+    def write_once(self, action: Callable[[sa.Connection], None]) -> None:
+        """Write to the job's own rows, without waiting for a database that is unavailable."""
+        with self.database.write() as db:
+            self._hold(db)
+            action(db)
+
+    def _hold(self, db: sa.Connection) -> None:
         """Lock the job until the transaction ends, or raise Interrupted."""
         own = sa.select(jobs.c.id).where(
             self.itself,
@@ -98,6 +103,10 @@ class Reporter:
         self._points: list[dict[str, Any]] = []
         self._next_report = time.monotonic() + REPORT_SECONDS
         self._next_checkpoint = time.monotonic() + checkpoint_seconds
+
+    @property
+    def has_begun(self) -> bool:
+        return self._latest is not None
 
     def __call__(self, progress: Progress) -> None:
         self._latest = progress
@@ -129,19 +138,16 @@ class Reporter:
 
     def _report(self, progress: Progress, checkpoint: bool) -> None:
         started = time.monotonic()
-        data = progress.checkpoint() if checkpoint else None
         try:
-            with self._attempt.database.write() as db:
-                self._attempt.hold(db)
-                self.flush(db)
-                if data and len(data) <= MAX_CHECKPOINT_BYTES:
-                    lifecycle.save_checkpoint(db, self._attempt.job.id, progress.step, data)
+            self._attempt.write_once(self.flush)
+            self._points.clear()
+            if checkpoint:
+                for part in checkpoints.split(self._attempt.job.id, progress.step, progress.checkpoint()):
+                    self._attempt.write_once(partial(checkpoints.save, part))
         except Exception as error:
             # Training goes on without the database, and the next report carries these points too.
             if not is_passing(error):
                 raise
-        else:
-            self._points.clear()
         ended = time.monotonic()
         self._next_report = ended + REPORT_SECONDS
         if checkpoint:

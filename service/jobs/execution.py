@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 import elman_engine as ee
 from service.datasets import store as datasets
-from service.db.tables.jobs import checkpoints, jobs
+from service.db.tables.jobs import jobs
 from service.errors import Conflict, ServiceError
-from service.jobs import challenge, lifecycle, search
+from service.jobs import challenge, checkpoints, lifecycle, search
 from service.jobs.attempt import Attempt, Interrupted, Reporter
 from service.jobs.schemas import Verdict
 from service.jobs.training import train
@@ -60,9 +60,7 @@ def _train(attempt: Attempt, reporter: Reporter, settings: Settings) -> None:
 def _search(attempt: Attempt, reporter: Reporter) -> None:
     """A search comes to a worker twice: to open it for trials, and to publish the best of them."""
     assert attempt.plan.search is not None
-    best = attempt.read(
-        lambda db: db.scalar(sa.select(checkpoints.c.data).where(checkpoints.c.job_id == attempt.job.id))
-    )
+    _, best = attempt.read(partial(checkpoints.load, attempt.job.id))
     if best is None:
         progress = {"step": 0, "max_steps": attempt.plan.search.trials, "phase": "search"}
         attempt.write(
@@ -126,7 +124,7 @@ def _fail(attempt: Attempt, reporter: Reporter, reason: str, db: sa.Connection) 
 
 def _reason(error: Exception, about: dict[str, int]) -> str:
     if isinstance(error, MemoryError):
-        reason = "The job ran out of memory. Lower hidden_sizes or batch_size, or give the worker more memory."
+        reason = "The job ran out of memory. Lower last_steps, hidden_sizes or batch_size, or give the worker more."
     elif isinstance(error, ServiceError | ee.InvalidInput | ee.Diverged):
         reason = str(error)
     else:

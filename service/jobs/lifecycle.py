@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from service.db.tables.jobs import UNFINISHED, checkpoints, job_metrics, jobs, workers
+from service.db.tables.jobs import UNFINISHED, checkpoints, jobs, workers
 
 MAX_CRASHES = 3
 # Queued jobs, and searches that are waiting for their trials.
@@ -35,21 +35,6 @@ def claim(db: sa.Connection, job_id: int, attempt: int, worker_id: str) -> sa.Ro
         .values(status="running", worker_id=worker_id, started_at=sa.func.coalesce(jobs.c.started_at, now(db)))
         .returning(jobs)
     ).first()
-
-
-def rewind(db: sa.Connection, job_id: int) -> bytes | None:
-    """Return a job's checkpoint, and forget the metrics of the steps after it, which will be made again."""
-    saved = db.execute(checkpoints.select().where(checkpoints.c.job_id == job_id)).first()
-    db.execute(
-        job_metrics.delete().where(job_metrics.c.job_id == job_id, job_metrics.c.step > (saved.step if saved else 0))
-    )
-    return saved.data if saved else None
-
-
-def save_checkpoint(db: sa.Connection, job_id: int, step: int, data: bytes) -> None:
-    db.execute(checkpoints.delete().where(checkpoints.c.job_id == job_id))
-    db.execute(checkpoints.insert().values(job_id=job_id, step=step, data=data))
-    db.execute(jobs.update().where(jobs.c.id == job_id).values(crashes=0))
 
 
 def finish(db: sa.Connection, which: sa.ColumnElement[bool], status: str, **values: Any) -> None:
@@ -95,7 +80,7 @@ def replace_silent_workers(db: sa.Connection, timeout_seconds: float) -> list[in
         return []
     error = (
         f"The job's worker died {MAX_CRASHES} times without reaching a new checkpoint. The usual cause is lack of "
-        "memory: look at the worker's log, and give it more, or lower hidden_sizes or batch_size."
+        "memory: look at the worker's log, and give it more, or lower hidden_sizes, batch_size or last_steps."
     )
     finish(db, jobs.c.id.in_(orphans) & (jobs.c.crashes + 1 >= MAX_CRASHES), "failed", error=error)
     return requeue(db, jobs.c.id.in_(orphans), crashes=jobs.c.crashes + 1)

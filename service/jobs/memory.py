@@ -15,7 +15,7 @@ def check_memory(needed_bytes: int, limit_mb: int | None) -> None:
     if free is not None and needed_bytes > free:
         raise TooLarge(
             f"The job needs about {needed_bytes / _MB:,.0f} MB of memory, and its worker has {free / _MB:,.0f} MB. "
-            "Lower hidden_sizes, batch_size or h, train on less data, or give the worker more memory."
+            "Train on fewer rows with last_steps, lower hidden_sizes, batch_size or h, or give the worker more memory."
         )
 
 

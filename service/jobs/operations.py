@@ -96,7 +96,12 @@ def list_metrics(database: Database, job_id: str, query: MetricsQuery) -> Page[S
 
 
 def list_trials(database: Database, job_id: str, paging: Paging) -> Page[Trial]:
-    columns = sa.select(*jobs.c["id", "status", "parameters", "score", "error"], jobs.c.trial_number.label("number"))
+    columns = sa.select(
+        *jobs.c["id", "status", "score", "error"],
+        jobs.c.trial_number.label("number"),
+        jobs.c.trial_settings.label("settings"),
+        jobs.c.trial_settings.label("parameters"),
+    )
     with database.read() as db:
         own = columns.where(jobs.c.search_id == _find(db, job_id)["id"])
         rows, total = paging.fetch(db, own.order_by(jobs.c.score.asc().nulls_last(), jobs.c.trial_number))
@@ -107,7 +112,7 @@ def _find(db: sa.Connection, job_id: str) -> sa.RowMapping:
     number = int(job_id) if job_id.isdecimal() and len(job_id) <= 18 else 0
     row = db.execute(_JOBS.where(jobs.c.id == number)).mappings().first()
     if row is None:
-        raise NotFound(f'There is no job "{job_id}". List the jobs with GET /v1/jobs.')
+        raise NotFound(f'There is no job "{job_id}". List the jobs to see their ids.')
     return row
 
 
@@ -118,7 +123,8 @@ def _job(row: sa.RowMapping) -> Job:
         {
             **row,
             "task": plan["task"],
-            "settings": settings | {name: plan[name] for name in ("task", "search", "init_from", "promote")},
+            "settings": settings
+            | {name: plan[name] for name in ("task", "last_steps", "search", "init_from", "promote")},
             "champion": row["champion"] if "version" in outcome else None,
             "unused_columns": plan["unused_columns"],
             "warnings": _warnings(row),

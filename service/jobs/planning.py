@@ -1,6 +1,6 @@
 """Check a request against its dataset, so that a job that cannot work is never queued."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,7 +8,6 @@ from pydantic import BaseModel, ValidationError
 
 from service.datasets.rules import Rules
 from service.datasets.store import Revision
-from service.db.tables.models import aliases, models, versions
 from service.errors import InvalidData
 from service.jobs.schemas import (
     SETTINGS,
@@ -54,13 +53,15 @@ def make_plan(db: sa.Connection, request: ForecastJob | SequenceJob, revision: R
         raise InvalidData(f"{clash}: {parent_name} has {fixed[clash]}. Leave it out, or train afresh.")
     settings = _pick(given, SETTINGS[request.task].model_fields)
     checked(SETTINGS[request.task], settings)
-    champion = _champion(db, request.model) if request.promote == "if_better" else None
+    champion_id = store.champion_id(db, request.model) if request.promote == "if_better" else None
+    champion = champion_id and store.provenance(db, champion_id)
     return Plan(
         task=request.task,
         columns=columns,
         settings=settings,
         unused_columns=[name for name in revision.rules.names if name not in used],
-        search=request.search and _settle_search(request.search, request.task, settings),
+        last_steps=request.last_steps,
+        search=request.search and _settle_search(request.search, request.task, settings, fixed),
         init_from=parent_name,
         promote=request.promote,
         seen_through=max(one.trained_through_clock for one in (champion, parent) if one) if champion else None,
@@ -88,7 +89,7 @@ def unknown_label(signature: Signature, rules: Rules) -> str | None:
 def _parent(
     db: sa.Connection, version_id: int, request: ForecastJob | SequenceJob, revision: Revision
 ) -> tuple[str, Provenance]:
-    row = store.stored_version(db, version_id)
+    row = store.stored_version(db, version_id, weights=False)
     name, signature = f"{row.name}:{row.number}", Signature.model_validate(row.signature)
     if signature.task != request.task:
         raise InvalidData(f'init_from: {name} was trained for another task. Set task to "{signature.task}".')
@@ -99,14 +100,6 @@ def _parent(
     if label := unknown_label(signature, revision.rules):
         raise InvalidData(f'init_from: {name} has no output for the label "{label}". Train afresh instead.')
     return name, Provenance.model_validate(row.provenance)
-
-
-def _champion(db: sa.Connection, model: str) -> Provenance | None:
-    query = (
-        sa.select(versions.c.provenance).join_from(aliases, versions).join(models, models.c.id == aliases.c.model_id)
-    )
-    found = db.scalar(query.where(models.c.name == model, aliases.c.name == store.CHAMPION))
-    return found and Provenance.model_validate(found)
 
 
 def _settle_columns(columns: dict[str, Any], revision: Revision) -> set[str]:
@@ -147,7 +140,7 @@ def _expanded(names: Sequence[str], present: dict[str, Any]) -> list[str]:
     return expanded
 
 
-def _settle_search(search: Search, task: Task, settings: dict[str, Any]) -> Search:
+def _settle_search(search: Search, task: Task, settings: dict[str, Any], inherited: Container[str]) -> Search:
     fixed = {name for name, value in settings.items() if value is not None}
     fixed |= {"hidden_sizes"} if "initial_weights" in fixed else set()
     fixed |= {"batch_size"} if settings.get("update") == "sample" else set()
@@ -155,7 +148,7 @@ def _settle_search(search: Search, task: Task, settings: dict[str, Any]) -> Sear
     if not space:
         raise InvalidData("search: every setting that is searched by default is given. Name others in search.space.")
     for name, values in space.items():
-        if name in _NOT_SEARCHABLE:
+        if name in _NOT_SEARCHABLE or name in inherited:
             raise InvalidData(f"search.space.{name}: this setting must be the same for all trials. Remove it.")
         for value in (values.low, values.high) if isinstance(values, Range) else values:
             taken = getattr(checked(SETTINGS[task], settings | {name: value}, ("body", "search", "space")), name)

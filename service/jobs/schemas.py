@@ -47,6 +47,7 @@ class JobFields(Strict):
 
     dataset: Name
     model: Name = Field(description="The model to add a version to. It is created if it is new.")
+    last_steps: int | None = Field(None, ge=1, le=2**31, description="Read only this many of each series' latest rows.")
     search: Search | None = Field(None, description="Try many settings, and publish the best.")
     init_from: ModelReference | None = Field(None, description="Start from the weights and settings of this version.")
     promote: Promote = Field(False, description="Whether the new version becomes the champion.")
@@ -99,12 +100,13 @@ JobRequest = Annotated[
 
 
 class Plan(BaseModel):
-    """A request, checked against its dataset and settled, as it is stored."""
+    """A request, checked against its dataset and settled. It is stored, so a field that is added needs a default."""
 
     task: Task
     columns: dict[str, Any]  # the fields of ForecastColumns or SequenceColumns
     settings: dict[str, Any]  # only those that were given, since the engine infers the others
     unused_columns: list[str]
+    last_steps: int | None
     search: Search | None
     init_from: str | None
     promote: Promote
@@ -195,7 +197,7 @@ class Trial(BaseModel):
             "id": 9,
             "number": 2,
             "status": "succeeded",
-            "parameters": {"learning_rate": 0.005},
+            "settings": {"learning_rate": 0.005},
             "score": 0.69,
             "error": None,
         }
@@ -204,6 +206,7 @@ class Trial(BaseModel):
     id: int = Field(description="The trial's own job, which has its metrics.")
     number: int
     status: Status
-    parameters: dict[str, Any] = Field(description="The settings that it changed.")
+    settings: dict[str, Any] = Field(description="Those that it changed.")
+    parameters: dict[str, Any] = {}
     score: float | None = Field(description="The held-out error. Lower is better.")
     error: str | None

@@ -1,18 +1,19 @@
 """Hyperparameter search. It has no coordinator: any idle worker asks Optuna for the next trial and queues it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from service.db import Database, rows
 from service.db.tables.jobs import UNFINISHED, job_metrics, jobs
-from service.jobs import lifecycle
+from service.jobs import checkpoints, lifecycle
 from service.jobs.planning import checked
 from service.jobs.schemas import SETTINGS, Plan, Range
 
 _RANDOM_TRIALS = 6
+_GUIDED_ASKS, _RANDOM_ASKS = 3, 300
 # Of the search's time limit: the most that one trial may take, and the least that is worth a trial.
 _LONGEST_TRIAL, _SHORTEST_TRIAL = 1 / 3, 1 / 20
 
@@ -23,11 +24,8 @@ def advance(database: Database, search_id: int) -> bool:
     """Queue a search's next trial or, when all have ended, its publication. Return whether there was such a thing."""
     waiting = (jobs.c.id == search_id) & (jobs.c.status == "running") & jobs.c.worker_id.is_(None)
     with database.read() as db:
-        search, trials, now = (
-            db.execute(jobs.select().where(waiting)).first(),
-            _trials(db, search_id),
-            lifecycle.now(db),
-        )
+        search = db.execute(jobs.select().where(waiting)).first()
+        trials, now = _trials(db, search_id), lifecycle.now(db)
     if search is None:
         return False
     try:
@@ -52,21 +50,19 @@ def advance(database: Database, search_id: int) -> bool:
 def record_trial(db: sa.Connection, search_id: int, score: float | None, result: bytes) -> None:
     """Count a trial that has just succeeded, and keep its result if it is the best. The search must be locked."""
     search = db.execute(sa.select(jobs.c.score, jobs.c.progress).where(jobs.c.id == search_id)).one()
-    best = search.score
+    best, ended = search.score, sum(trial.status not in UNFINISHED for trial in _trials(db, search_id))
     if not search.progress["step"] or (score is not None and (best is None or score < best)):
-        lifecycle.save_checkpoint(db, search_id, 0, result)
+        for part in checkpoints.split(search_id, ended, result):
+            checkpoints.save(part, db)
         best = score
-    ended = sum(trial.status not in UNFINISHED for trial in _trials(db, search_id))
     point = {"step": ended, "phase": "search", "loss": score, "validation_loss": best}
     db.execute(job_metrics.insert().values(job_id=search_id, **point))
     db.execute(jobs.update().where(jobs.c.id == search_id).values(score=best, progress=search.progress | point))
 
 
 def _trials(db: sa.Connection, search_id: int) -> Sequence[sa.Row]:
-    query = sa.select(*jobs.c["status", "parameters", "score", "error", "started_at"]).where(
-        jobs.c.search_id == search_id
-    )
-    return db.execute(query.order_by(jobs.c.trial_number)).all()
+    query = sa.select(*jobs.c["status", "trial_settings", "score", "error", "started_at"])
+    return db.execute(query.where(jobs.c.search_id == search_id).order_by(jobs.c.trial_number)).all()
 
 
 def _any_unfinished(trials: Sequence[sa.Row]) -> bool:
@@ -99,20 +95,24 @@ def _next_trial(search: sa.Row, trials: Sequence[sa.Row], now: float) -> dict[st
         if trials and left < _SHORTEST_TRIAL * limit:
             return None
         budget["time_limit"] = min(max(left, _SHORTEST_TRIAL * limit), _LONGEST_TRIAL * limit)
-    parameters = _ask(plan, trials) if trials else {}
-    own_plan = plan.model_copy(update={"search": None, "settings": plan.settings | parameters | budget})
+    # The same settings give the same model, so a trial is never repeated, and a small space ends the search early.
+    tried = [trial.trial_settings for trial in trials]
+    changes = next((asked for asked in _suggestions(plan, trials) if asked not in tried), None) if trials else {}
+    if changes is None:
+        return None
+    own_plan = plan.model_copy(update={"search": None, "settings": plan.settings | changes | budget})
     shared = {name: getattr(search, name) for name in ("dataset", "model", "revision_id", "init_version_id")}
-    own = {"search_id": search.id, "trial_number": len(trials) + 1, "parameters": parameters}
+    own = {"search_id": search.id, "trial_number": len(trials) + 1, "trial_settings": changes}
     return shared | own | {"plan": own_plan.model_dump(mode="json")}
 
 
-def _ask(plan: Plan, trials: Sequence[sa.Row]) -> dict[str, Any]:
-    """Tell a fresh study what the scored trials found, and ask it for new settings."""
+def _suggestions(plan: Plan, trials: Sequence[sa.Row]) -> Iterator[dict[str, Any]]:
+    """Tell a fresh study what the scored trials found, and ask it for settings: its favourites, then any."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     assert plan.search is not None and plan.search.space is not None
-    space = plan.search.space
+    space: dict[str, Any] = plan.search.space
     # Optuna's choices must be plain values, so it is given their positions.
     distributions = {
         name: _distribution(plan, name, values)
@@ -123,16 +123,21 @@ def _ask(plan: Plan, trials: Sequence[sa.Row]) -> dict[str, Any]:
     seed = (plan.settings.get("seed", 0) * 1009 + len(trials)) % 2**32
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed))
     for trial in trials:
-        if trial.parameters and trial.status in ("succeeded", "failed"):
+        if (own := trial.trial_settings) and trial.status in ("succeeded", "failed"):
             params = {
-                name: trial.parameters[name] if isinstance(values, Range) else values.index(trial.parameters[name])
+                name: own[name] if isinstance(values, Range) else values.index(own[name])
                 for name, values in space.items()
             }
             # A failure counts as the worst score, which steers later trials away from it.
             score = float("inf") if trial.score is None else trial.score
             study.add_trial(optuna.trial.create_trial(params=params, distributions=distributions, value=score))
-    asked = study.ask(distributions).params
-    return {name: asked[name] if isinstance(values, Range) else values[asked[name]] for name, values in space.items()}
+    for sampler, asks in ((study.sampler, _GUIDED_ASKS), (optuna.samplers.RandomSampler(seed), _RANDOM_ASKS)):
+        study.sampler = sampler
+        for _ in range(asks):
+            asked = study.ask(distributions).params
+            yield {
+                name: value if isinstance(space[name], Range) else space[name][value] for name, value in asked.items()
+            }
 
 
 def _distribution(plan: Plan, name: str, values: Range) -> Any:

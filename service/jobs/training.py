@@ -1,7 +1,9 @@
 """Read a job's data and call the engine."""
 
+import logging
 import platform
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
@@ -14,18 +16,20 @@ from elman_engine.progress import Trained
 from elman_engine.streaming import Column
 from service.datasets import store as datasets
 from service.errors import InvalidData
-from service.jobs import lifecycle
+from service.jobs import checkpoints
 from service.jobs.attempt import Attempt, Reporter
 from service.jobs.challenge import hold_out
 from service.jobs.memory import check_memory
 from service.jobs.planning import checked
 from service.jobs.schemas import SETTINGS, Plan
 from service.models import store
-from service.models.panels import Table, history_lengths, scored_columns
+from service.models.panels import Table, latest_rows, scored_columns
 from service.models.publishing import Draft, series_rows
 from service.models.schemas import Lineage, Provenance
 
 _UNUSED = {"windows": 0, "left_out": "It has no value of the target in the rows that the job learned from."}
+
+log = logging.getLogger(__name__)
 
 
 def train(attempt: Attempt, reporter: Reporter, memory_mb: int | None) -> tuple[Draft, float | None]:
@@ -33,20 +37,47 @@ def train(attempt: Attempt, reporter: Reporter, memory_mb: int | None) -> tuple[
     job, plan = attempt.job, attempt.plan
     settings: Any = checked(SETTINGS[plan.task], plan.settings)
     revision = attempt.read(lambda db: datasets.revision(db, job.revision_id))
+    index = attempt.read(lambda db: datasets.series_index(db, revision.id))
     parent_row = job.init_version_id and attempt.read(lambda db: store.stored_version(db, job.init_version_id))
     parent = store.load(parent_row).model if parent_row else None
-    columns = columns_of(plan, revision, parent)
-    check_memory(_peak_memory(attempt, revision, columns, settings), memory_mb)
-    table = attempt.read(lambda db: training_rows(db, plan, revision, columns))
-    resume = attempt.write(lambda db: lifecycle.rewind(db, job.id)) if job.attempt else None
     earlier = Provenance.model_validate(parent_row.provenance) if parent_row else None
-    options: dict[str, Any] = {"init_from": parent, "resume": resume, "on_progress": reporter}
-    trained: Trained[Any]
+    columns = columns_of(plan, revision, parent)
+    check_memory(_peak_memory(plan, index, columns, settings), memory_mb)
+    table = attempt.read(lambda db: training_rows(db, plan, revision, columns))
+    common: dict[str, Any] = {"settings": settings, "init_from": parent, "on_progress": reporter}
+    run: Callable[..., Trained[Any]]
     if plan.task == "forecast":
-        options["seen"] = table.rows_through(earlier.trained_through_clock) if earlier else None
-        trained = ee.train_forecaster(table.panel, columns, table.grid.calendar, roles_of(plan), settings, **options)
+        seen = table.rows_through(earlier.trained_through_clock) if earlier else None
+        run = partial(ee.train_forecaster, table.panel, columns, table.grid.calendar, roles_of(plan), seen=seen)
     else:
-        trained = ee.train_sequence(table.panel, columns, **plan.columns, settings=settings, **options)
+        run = partial(ee.train_sequence, table.panel, columns, **plan.columns)
+    trained = _resumed(attempt, reporter, partial(run, **common))
+    unused = sorted({extent.unique_id for extent in index}.difference(table.ids))
+    series = series_rows([*table.ids, *unused], [*trained.by_series, *[_UNUSED] * len(unused)])
+    return Draft(trained.model, _provenance(attempt, revision, table, trained, earlier), series), trained.score
+
+
+def _resumed(attempt: Attempt, reporter: Reporter, run: Callable[..., Trained[Any]]) -> Trained[Any]:
+    """Carry on from the job's checkpoint. One that the engine refuses costs its steps, and never the job."""
+    job_id = attempt.job.id
+    if attempt.job.attempt:
+        step, data = attempt.read(partial(checkpoints.load, job_id))
+        attempt.write(partial(checkpoints.rewind, job_id, step))
+        if data:
+            try:
+                return run(resume=data)
+            except ee.InvalidInput as error:
+                if reporter.has_begun:
+                    raise
+                log.warning("A job starts again from its first step.", extra={"job": job_id, "cause": str(error)})
+                attempt.write(partial(checkpoints.rewind, job_id, 0))
+    return run()
+
+
+def _provenance(
+    attempt: Attempt, revision: datasets.Revision, table: Table, trained: Trained[Any], earlier: Provenance | None
+) -> Provenance:
+    job, plan = attempt.job, attempt.plan
     clock, ds = table.latest()
     if earlier and earlier.trained_through_clock > clock:
         clock, ds = earlier.trained_through_clock, earlier.trained_through
@@ -55,20 +86,16 @@ def train(attempt: Attempt, reporter: Reporter, memory_mb: int | None) -> tuple[
         revision=revision.number,
         job=job.search_id or job.id,
         parent=plan.init_from,
-        seed=settings.seed,
+        seed=trained.settings["seed"],
         libraries=_libraries(),
     )
-    provenance = Provenance(
-        settings=plan.columns | trained.settings,
+    return Provenance(
+        settings=plan.columns | trained.settings | {"last_steps": plan.last_steps},
         metrics=trained.metrics,
         lineage=lineage,
         trained_through=ds,
         trained_through_clock=clock,
     )
-    index = attempt.read(lambda db: datasets.series_index(db, revision.id))
-    unused = sorted({extent.unique_id for extent in index}.difference(table.ids))
-    series = series_rows([*table.ids, *unused], [*trained.by_series, *[_UNUSED] * len(unused)])
-    return Draft(trained.model, provenance, series), trained.score
 
 
 def roles_of(plan: Plan) -> Roles:
@@ -85,26 +112,26 @@ def columns_of(plan: Plan, revision: datasets.Revision, parent: Any) -> tuple[Co
 
 
 def training_rows(db: sa.Connection, plan: Plan, revision: datasets.Revision, columns: tuple[Column, ...]) -> Table:
-    table = Table.of(revision.rules, datasets.read_series(db, revision), columns)
+    table = Table.of(revision.rules, latest_rows(datasets.read_series(db, revision), plan.last_steps), columns)
     if plan.task == "forecast":
-        table = table.head(history_lengths(table.panel, roles_of(plan)))
+        table = table.history(roles_of(plan))
     table = table.without_empty_series()
     if not table.ids:
         raise InvalidData(f'Dataset "{revision.dataset}" has no value of "{columns[0].name}" to learn from. Add some.')
     return table if plan.seen_through is None else hold_out(table, plan.seen_through, plan.settings.get("h", 1))
 
 
-def _peak_memory(attempt: Attempt, revision: datasets.Revision, columns: tuple[Column, ...], settings: Any) -> int:
+def _peak_memory(plan: Plan, index: Sequence[datasets.Extent], columns: tuple[Column, ...], settings: Any) -> int:
     from elman_engine.forecast import training as forecast
     from elman_engine.sequence import training as sequence
 
-    plan, panel_bytes = attempt.plan, revision.rows * (len(columns) + 1) * 8
+    lengths = [min(extent.length, plan.last_steps or extent.length) for extent in index]
+    rows = sum(lengths)
+    panel_bytes = rows * (len(columns) + 1) * 8
     if plan.task == "forecast":
-        training_bytes = forecast.peak_memory(revision.rows, revision.n_series, columns, roles_of(plan), settings)
+        training_bytes = forecast.peak_memory(rows, len(index), columns, roles_of(plan), settings)
     else:
-        index = attempt.read(lambda db: datasets.series_index(db, revision.id))
-        longest = max((extent.length for extent in index), default=1)
-        training_bytes = sequence.peak_memory(revision.rows, longest, columns, **plan.columns, settings=settings)
+        training_bytes = sequence.peak_memory(rows, max(lengths, default=1), columns, **plan.columns, settings=settings)
     # While the series are joined, the panel is held twice.
     return panel_bytes + max(panel_bytes, training_bytes)
 

@@ -38,6 +38,8 @@ def run(settings: Settings) -> NoReturn:
     worker = Worker(settings)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, worker.stop)
+    # Suspended by Ctrl-Z inside a write, it would keep SQLite's one lock from every other process.
+    signal.signal(signal.SIGTSTP, signal.SIG_IGN)
     # A normal exit would wait for DBOS's threads, and the job's may be deep in a kernel.
     try:
         worker.work()
@@ -72,16 +74,23 @@ class Worker:
         threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True).start()
         queue = Queue(self._settings.database_url, self._id, self._execute)
         log.info("The worker is ready.", extra={"worker": self._id})
-        next_tidy = 0.0
+        # Not on this thread: DBOS's calls return only when the database is back, and a stop cannot wait for that.
+        threading.Thread(target=self._keep_looking, args=(queue,), name="queue", daemon=True).start()
         while not self._stopping:
-            with self._despite_outage():
-                if not self._busy:
-                    self._find_work(queue)
-                if time.monotonic() >= next_tidy:
-                    next_tidy = time.monotonic() + _TIDY_SECONDS
-                    queue.tidy(self._live_workers)
             time.sleep(_POLL_SECONDS)
         self._retire()
+
+    def _keep_looking(self, queue: Queue) -> None:
+        next_tidy = 0.0
+        while not self._stopping:
+            if not self._busy:
+                # In an outage our own query fails first, which keeps out of DBOS's pauses of up to 90 s.
+                with self._despite_outage():
+                    self._find_work(queue)
+                    if time.monotonic() >= next_tidy:
+                        next_tidy = time.monotonic() + _TIDY_SECONDS
+                        queue.tidy(self._live_workers)
+            time.sleep(_POLL_SECONDS)
 
     def _find_work(self, queue: Queue) -> None:
         """Take a queued job or, when there is none, a new trial of a search. So plain jobs go before trials."""

@@ -45,7 +45,9 @@ def roll_back(database: Database, name: str, alias: str, by: str | None) -> Alia
         )
         earlier = _earlier_versions(moves)
         if not earlier:
-            raise Conflict(f"{name}@{alias} pointed to nothing before version {current}. Set it with PUT instead.")
+            raise Conflict(
+                f"{name}@{alias} pointed to nothing before version {current}. Promote another version instead."
+            )
         move(db, name, alias, earlier[-1], None, by, rollback=True)
     return Alias(model=name, alias=alias, version=earlier[-1])
 
@@ -113,7 +115,7 @@ def _misfit(db: sa.Connection, alias: sa.Row, version_id: int) -> str | None:
 
 
 def _interface(db: sa.Connection, version_id: int) -> tuple[Signature, Rules]:
-    row = db.execute(sa.select(versions.c.signature, versions.c.rules).where(versions.c.id == version_id)).one()
+    row = store.stored_version(db, version_id, weights=False)
     return Signature.model_validate(row.signature), Rules.from_json(row.rules)
 
 

@@ -27,7 +27,11 @@ def backtest(database: Database, cache: store.VersionCache, reference: str, requ
         version = cache.get(db, store.resolve(db, reference).version_id)
         model = store.forecaster(version)
         revision = revision_for(db, version, request.dataset, model.columns)
-        if request.windows and not wanted and revision.n_series * request.windows > MAX_WINDOWS:
+        if (
+            (request.n_windows or request.windows)
+            and not wanted
+            and revision.n_series * (request.n_windows or request.windows) > MAX_WINDOWS
+        ):
             raise TooLarge(f"windows: all series together may have {MAX_WINDOWS:,}. Ask for fewer for each.")
         trained = Provenance.model_validate(
             db.scalar(sa.select(versions.c.provenance).where(versions.c.id == version.id))
@@ -42,7 +46,7 @@ def backtest(database: Database, cache: store.VersionCache, reference: str, requ
         model,
         table.panel,
         first_origins=last_fifth if seen else unseen,
-        windows=request.windows or (_WINDOWS_SHOWN if wanted else None),
+        windows=(request.n_windows or request.windows) or (_WINDOWS_SHOWN if wanted else None),
         level=request.level,
         keep_forecasts=bool(wanted),
     )

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from service.errors import InvalidData
+from service.errors import InvalidData, TooLarge
 from service.web.schemas import Strict
 
 DEFAULT_LEVEL = 80.0
 MAX_BANDS = 99
+MAX_CELLS = 30_000_000
 
 Level = Annotated[float, Field(gt=0, lt=100)]
 Quantile = Annotated[float, Field(gt=0, lt=1)]
@@ -41,3 +42,11 @@ class Bands(Strict):
                 f"h is {self.h}, but the model forecasts {trained} steps. Ask for fewer, or train it with a longer h."
             )
         return self.h or trained
+
+
+def refuse_too_many(n_series: int, h: int, bands: Bands) -> None:
+    if (cells := n_series * h * (len(bands.columns) + 2)) > MAX_CELLS:
+        raise TooLarge(
+            f"The forecast would have {cells:,} cells, and the limit is {MAX_CELLS:,}. "
+            "Ask for fewer series, steps or bands."
+        )

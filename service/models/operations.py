@@ -18,8 +18,6 @@ from service.models.aliases import refuse_if_used
 from service.models.schemas import Model, Provenance, SeriesMetrics, SeriesQuery, Signature, Version
 from service.web.schemas import Page, Paging
 
-_WITHOUT_WEIGHTS = sa.select(*(column for column in versions.c if column is not versions.c.weights))
-
 
 def list_models(database: Database, paging: Paging) -> Page[Model]:
     with database.read() as db:
@@ -51,19 +49,17 @@ def delete_model(database: Database, name: str) -> None:
 def list_versions(database: Database, name: str, paging: Paging) -> Page[Version]:
     with database.read() as db:
         model_id = store.find_model(db, name)
-        query = _WITHOUT_WEIGHTS.where(versions.c.model_id == model_id).order_by(versions.c.number.desc())
+        query = store.DESCRIBED.where(versions.c.model_id == model_id).order_by(versions.c.number.desc())
         rows, total = paging.fetch(db, query)
         pointers = _aliases(db, [model_id])[model_id]
-    return Page(items=[_version(name, row, pointers) for row in rows], total=total)
+    return Page(items=[_version(row, pointers) for row in rows], total=total)
 
 
 def get_version(database: Database, name: str, number: str) -> Version:
     with database.read() as db:
         found = store.by_number(db, name, number)
-        row = db.execute(_WITHOUT_WEIGHTS.where(versions.c.id == found.version_id)).mappings().first()
-        if row is None:
-            raise store.deleted_meanwhile()
-        return _version(name, row, _aliases(db, [found.model_id])[found.model_id])
+        row = store.stored_version(db, found.version_id, weights=False)._mapping
+        return _version(row, _aliases(db, [found.model_id])[found.model_id])
 
 
 def delete_version(database: Database, name: str, number: str) -> None:
@@ -131,10 +127,10 @@ def _aliases(db: sa.Connection, model_ids: Sequence[int]) -> dict[int, dict[str,
     return found
 
 
-def _version(name: str, row: sa.RowMapping, pointers: dict[str, int]) -> Version:
+def _version(row: sa.RowMapping, pointers: dict[str, int]) -> Version:
     signature, grid = Signature.model_validate(row["signature"]), Rules.from_json(row["rules"]).grid
     return Version(
-        model=name,
+        model=row["name"],
         version=row["number"],
         aliases=[alias for alias, number in pointers.items() if number == row["number"]],
         freq=grid.freq,

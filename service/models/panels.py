@@ -17,6 +17,9 @@ from service.errors import InvalidData, NotFound
 from service.models.schemas import Time
 from service.models.store import LoadedVersion
 
+_SERIES_AT_ONCE = 1024
+_ROWS_AT_ONCE = 250_000
+
 
 @dataclass(frozen=True)
 class Table:
@@ -53,14 +56,20 @@ class Table:
         """The `ds` of these rows of a series, which may lie beyond its end."""
         return self.grid.labels(self.first_steps[series] + np.arange(start, stop), int(self.phases[series]))
 
-    def head(self, lengths: Integers) -> "Table":
-        """The first `lengths[i]` rows of each series."""
-        if np.array_equal(lengths, self.lengths):
+    def head(self, lengths: Integers, most: int | None = None) -> "Table":
+        """The first `lengths[i]` rows of each series, or the last `most` of those."""
+        starts = np.zeros_like(lengths) if most is None else np.maximum(lengths - most, 0)
+        if np.array_equal(lengths - starts, self.lengths):
             return self
-        runs = np.column_stack([lengths, self.lengths - lengths]).ravel()
-        kept = np.repeat(np.tile([True, False], len(lengths)), runs)
-        panel = Panel(self.panel.values[kept], self.panel.clock[kept], np.append(0, np.cumsum(lengths)))
-        return Table(self.grid, self.ids, self.phases, self.first_steps, panel)
+        runs = np.column_stack([starts, lengths - starts, self.lengths - lengths]).ravel()
+        kept = np.repeat(np.tile([False, True, False], len(lengths)), runs)
+        values = self.panel.values[kept]
+        panel = Panel(values, self.panel.clock[kept], np.append(0, np.cumsum(lengths - starts)))
+        return Table(self.grid, self.ids, self.phases, self.first_steps + starts, panel)
+
+    def history(self, roles: Roles) -> "Table":
+        """Without the trailing rows of future values."""
+        return self.head(history_lengths(self.panel, roles))
 
     def without_empty_series(self) -> "Table":
         kept = self.lengths > 0
@@ -78,6 +87,23 @@ class Table:
         series = int(np.lexsort((self.phases, ends))[-1])
         length = int(self.lengths[series])
         return int(ends[series]), self.labels(series, length - 1, length)[0]
+
+
+def batches(series: Iterable[datasets.Series]) -> Iterator[list[datasets.Series]]:
+    """Few enough series at a time that memory does not follow the size of the dataset."""
+    batch, rows = [], 0
+    for one in series:
+        batch.append(one)
+        rows += len(one.values)
+        if len(batch) == _SERIES_AT_ONCE or rows >= _ROWS_AT_ONCE:
+            yield batch
+            batch, rows = [], 0
+    if batch:
+        yield batch
+
+
+def latest_rows(series: Iterable[datasets.Series], steps: int | None) -> Iterable[datasets.Series]:
+    return series if steps is None else (one.between(one.end - steps, one.end) for one in series)
 
 
 def scored_columns(model: Any) -> tuple[Column, ...]:

@@ -6,10 +6,10 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from service.datasets.export import csv_bytes
 from service.datasets.receiving import received
 from service.models import aliases, backtests, forecasting, inspection, operations, schemas, transfer
 from service.models.bands import Bands
+from service.models.replies import CSV_REPLY, table_response
 from service.models.store import AppVersions
 from service.web.bodies import bounded
 from service.web.dependencies import AppDatabase
@@ -31,7 +31,6 @@ Number = Annotated[str, Path(examples=["1"], description="The version's number."
 Reference = Annotated[str, Path(examples=["load"], description="`load`, `load@alias` or `load:3`.")]
 
 _BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
-_CSV = {"text/csv": {"example": "unique_id,ds,yhat,lo-80,hi-80\nmeter-7,2026-03-01T11:00:00,4.4,3.9,5.0\n"}}
 _ROOT = {"id": "J[3]", "name": "J", "step": 3, "value": 0.04, "gradient": 1.0, "norm": 1.0, "children": ["y[3]"]}
 _TRACE = {
     "application/json": {"example": {"step": 3, "bptt_steps": 3, "loss": 0.04, "nodes": [_ROOT]}},
@@ -58,7 +57,7 @@ def delete_model(name: ModelName, database: AppDatabase) -> None:
     operations.delete_model(database, name)
 
 
-@router.post("/{name}/forecast", response_model=schemas.ForecastTable, responses={200: {"content": _CSV}})
+@router.post("/{name}/forecast", response_model=schemas.ForecastTable, responses={200: {"content": CSV_REPLY}})
 def forecast(
     name: Reference,
     request: schemas.ForecastRequest,
@@ -68,13 +67,7 @@ def forecast(
 ) -> Response:
     """Forecast every series of a dataset or of `history`, as one table. Nothing is stored."""
     bands = query.model_copy(update=request.model_dump(include=set(Bands.model_fields), exclude_defaults=True))
-    result = forecasting.forecast(database, cache, name, request, bands)
-    if query.format == "csv":
-        # A warning may name a column, and a header is ASCII.
-        headers = {"Elman-Warnings": quote(" ".join(result.warnings), safe=' ,"')[:2000]} if result.warnings else None
-        return Response(csv_bytes(result.columns), headers=headers, media_type="text/csv")
-    about = {"model": result.version.name, "version": result.version.number, "timezone": result.timezone}
-    return json_response(about | {"forecast": result.columns, "warnings": result.warnings})
+    return table_response(forecasting.forecast(database, cache, name, request, bands), query.format)
 
 
 @router.post("/{name}/predict", response_model=schemas.Prediction)

@@ -234,11 +234,12 @@ class ForecastTable(BaseModel):
 
 
 class BacktestRequest(Strict):
-    model_config = examples({"dataset": "load-march", "windows": 10}, {"unique_id": "meter-7"})
+    model_config = examples({"dataset": "load-march", "n_windows": 10}, {"unique_id": "meter-7"})
 
     dataset: Name | None = Field(None, description="By default, the data that the version was trained on.")
     unique_id: Label | None = Field(None, description="Score this series alone, and return its windows.")
-    windows: int | None = Field(None, ge=1, le=1000, description="The most forecasts to make for each series.")
+    n_windows: int | None = Field(None, ge=1, le=1000, description="The most forecasts to make for each series.")
+    windows: int | None = None
     level: Level = DEFAULT_LEVEL
 
 

@@ -16,6 +16,7 @@ import elman_engine as ee
 from service.datasets.rules import Rules
 from service.db.tables.models import aliases, models, versions
 from service.errors import InvalidData, NotFound
+from service.models.schemas import Provenance
 
 if TYPE_CHECKING:
     from elman_engine.forecast.model import Forecaster
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 CHAMPION = "champion"
 CACHE_BYTES = 256 * 2**20
 _LARGEST_NUMBER = 2**31 - 1
+DESCRIBED = sa.select(*(c for c in versions.c if not isinstance(c.type, sa.LargeBinary)), models.c.name).join(models)
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,8 @@ def find_model(db: sa.Connection, name: str, lock: bool = False) -> int:
 
 def unknown_model(name: str) -> NotFound:
     if ":" in name or "@" in name:
-        return NotFound(f'"{name}" names a version, and this path takes a model. Use /versions/N or /aliases/ALIAS.')
-    return NotFound(f'There is no model "{name}". Train one with POST /v1/jobs, or list them with GET /v1/models.')
+        return NotFound(f'"{name}" names a version, and a model is wanted here. Give the name alone.')
+    return NotFound(f'There is no model "{name}". Train it, or list the models to see their names.')
 
 
 def resolve(db: sa.Connection, reference: str, lock: bool = False) -> Reference:
@@ -84,7 +86,7 @@ def by_number(db: sa.Connection, name: str, number: str, lock: bool = False) -> 
     )
     version_id = db.scalar(query.with_for_update(read=True) if lock else query)
     if version_id is None:
-        raise NotFound(f'Model "{name}" has no version {number}. List them with GET /v1/models/{name}/versions.')
+        raise NotFound(f'Model "{name}" has no version {number}. List its versions to see their numbers.')
     return Reference(model_id, name, None, None, version_id)
 
 
@@ -93,20 +95,26 @@ def by_alias(db: sa.Connection, name: str, alias: str, lock: bool = False) -> Re
     query = sa.select(aliases.c.id, aliases.c.version_id).where(aliases.c.model_id == model_id, aliases.c.name == alias)
     row = db.execute(query.with_for_update(read=True) if lock else query).first()
     if row is None:
-        raise NotFound(f'Model "{name}" has no alias "{alias}". Set it with PUT /v1/models/{name}/aliases/{alias}.')
+        raise NotFound(f'Model "{name}" has no alias "{alias}". Point that alias at a version first.')
     return Reference(model_id, name, row.id, alias, row.version_id)
 
 
-def stored_version(db: sa.Connection, version_id: int) -> sa.Row:
-    """A version's whole row, with its model's `name`."""
-    row = db.execute(sa.select(versions, models.c.name).join(models).where(versions.c.id == version_id)).first()
+def champion_id(db: sa.Connection, name: str) -> int | None:
+    query = sa.select(aliases.c.version_id).join(models)
+    return db.scalar(query.where(models.c.name == name, aliases.c.name == CHAMPION))
+
+
+def stored_version(db: sa.Connection, version_id: int, weights: bool = True) -> sa.Row:
+    """A version's row, with its model's `name`."""
+    query = DESCRIBED.add_columns(versions.c.weights) if weights else DESCRIBED
+    row = db.execute(query.where(versions.c.id == version_id)).first()
     if row is None:
-        raise deleted_meanwhile()
+        raise NotFound("That version was deleted a moment ago. Choose another.")
     return row
 
 
-def deleted_meanwhile() -> NotFound:
-    return NotFound("That version was deleted a moment ago. Choose another.")
+def provenance(db: sa.Connection, version_id: int) -> Provenance:
+    return Provenance.model_validate(stored_version(db, version_id, weights=False).provenance)
 
 
 def load(row: sa.Row) -> LoadedVersion:
@@ -116,13 +124,13 @@ def load(row: sa.Row) -> LoadedVersion:
 
 def forecaster(version: LoadedVersion) -> Forecaster:
     if version.model.kind != "forecast":
-        raise InvalidData(f"{version} maps one sequence to another, and does not forecast. Call predict instead.")
+        raise InvalidData(f"{version} maps one sequence to another, and does not forecast. Use predict instead.")
     return version.model
 
 
 def sequence_model(version: LoadedVersion) -> SequenceModel:
     if version.model.kind != "sequence":
-        raise InvalidData(f"{version} is a forecaster. Call forecast instead.")
+        raise InvalidData(f"{version} is a forecaster. Use forecast instead.")
     return version.model
 
 

@@ -16,8 +16,6 @@ from service.models.schemas import Provenance, Version
 from service.web.bodies import check_json_text
 
 MAX_FILE_BYTES = 256 * 2**20
-
-
 SUFFIXES = {"safetensors": "safetensors", "onnx": "onnx", "torch": "torch.safetensors"}
 
 
@@ -42,7 +40,7 @@ def import_version(database: Database, name: str, data: bytes, by: str | None) -
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise InvalidData(
             "The file holds weights, but not the reading rules and lineage of a version. "
-            "Use a file from GET /v1/models/{name}/versions/{number}/export."
+            "Export the version as safetensors, and import that file."
         ) from error
     with database.write() as db:
         _, number = publish(db, name, Draft(model, provenance), rules, by)

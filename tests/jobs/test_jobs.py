@@ -1,11 +1,16 @@
-import json
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from elman_engine.weights import pack
+from service.db import Database
+from service.db.tables.jobs import jobs
+from service.jobs import checkpoints
 from tests.support.calls import finished, meters, ok, train, unique, upload
 from tests.support.processes import wait_for
+from tests.support.streaming import events
 
 QUICK = {"h": 6, "max_steps": 30, "hidden_sizes": [8]}
 ENDLESS = QUICK | {"max_steps": 50_000_000, "early_stopping": False}
@@ -91,18 +96,16 @@ def test_a_cancelled_job_publishes_nothing_and_frees_its_worker_and_data(api):
     assert ok(api.get(f"/v1/models/{later['model']}"))["champion"] == 1
 
 
-def events(api, job, **headers):
+def followed(api, job, **headers):
     with api.stream("GET", f"/v1/jobs/{job['id']}/events", headers=headers) as reply:
-        blocks = reply.read().decode().split("\r\n\r\n")
-    fields = [dict(line.split(": ", 1) for line in block.splitlines()) for block in blocks if "data: " in block]
-    return [(event["event"], json.loads(event["data"])) for event in fields]
+        return [(name, data) for _, name, data in events(reply)]
 
 
 def test_events_carry_every_step_once_and_end_with_the_finished_job(api):
     job = submit(api, upload(api, meters()), **QUICK | {"max_steps": 300, "early_stopping": False})
 
-    seen = events(api, job)
-    resumed = events(api, job, **{"Last-Event-ID": "290"})
+    seen = followed(api, job)
+    resumed = followed(api, job, **{"Last-Event-ID": "290"})
 
     stored = ok(api.get(f"/v1/jobs/{job['id']}/metrics"))["items"]
     assert [point for kind, data in seen if kind == "metrics" for point in data] == stored
@@ -146,7 +149,7 @@ def test_a_search_publishes_its_best_trial_and_survives_failing_ones(api):
     assert sorted(trial["number"] for trial in trials) == list(range(1, 9))
     assert scores == sorted(set(scores))
     assert job["metrics"]["mase"] == scores[0] <= plain["metrics"]["mase"]
-    assert job["settings"].items() >= trials[0]["parameters"].items()
+    assert job["settings"].items() >= trials[0]["settings"].items()
     assert job["progress"]["step"] == 8
     assert ok(api.get(f"/v1/models/{job['model']}"))["n_versions"] == 1
     assert ok(api.get(f"/v1/models/{job['model']}/versions/1/series"))["total"] == 3
@@ -160,6 +163,41 @@ def test_a_search_publishes_its_best_trial_and_survives_failing_ones(api):
     ]
     job = finished(api, submit(api, dataset, **wild, learning_rate=1e12, search={"trials": 2}))
     assert (job["status"], "diverged" in job["error"]) == ("failed", True)
+
+
+def test_a_search_tries_each_setting_of_a_small_space_once(sqlite_api):
+    search = {"trials": 20, "space": {"batch_size": {"low": 4, "high": 5}, "hidden_sizes": [[2], [3]]}}
+    job = train(sqlite_api, upload(sqlite_api, meters()), h=6, max_steps=4, search=search)
+
+    trials = ok(sqlite_api.get(f"/v1/jobs/{job['id']}/trials"))["items"]
+    tried = sorted((t["settings"]["batch_size"], *t["settings"]["hidden_sizes"]) for t in trials if t["number"] > 1)
+    assert tried == [(4, 2), (4, 3), (5, 2), (5, 3)]
+
+
+def test_last_steps_trains_as_if_the_earlier_rows_were_not_there(sqlite_api):
+    table = meters()
+    cut = train(sqlite_api, upload(sqlite_api, table), **QUICK, last_steps=150)
+    short = train(sqlite_api, upload(sqlite_api, table.groupby("unique_id").tail(150)), **QUICK)
+
+    assert (cut["metrics"], cut["settings"]["last_steps"]) == (short["metrics"], 150)
+
+
+def test_a_half_written_checkpoint_is_ignored_and_a_refused_one_restarts_the_job(server, monkeypatch):
+    api, foreign = server.api, pack({"0.params": np.ones(99)}, {"settings": {"h": 7}})
+    dataset = upload(api, meters())
+    blocker, job = submit(api, dataset, **ENDLESS), submit(api, dataset, **QUICK)
+    monkeypatch.setattr(checkpoints, "PART_BYTES", 100)
+    parts = [part for step in (5, 10, 15) for part in checkpoints.split(job["id"], step, foreign)]
+    try:
+        with closing(Database(server.database_url)) as database, database.write() as db:
+            db.execute(jobs.update().where(jobs.c.id == job["id"]).values(attempt=1))
+            for part in parts[:-1]:
+                checkpoints.save(part, db)
+            assert checkpoints.load(job["id"], db) == (10, foreign)
+    finally:
+        ok(api.post(f"/v1/jobs/{blocker['id']}/cancel"))
+
+    assert finished(api, job)["metrics"] == train(api, dataset, **QUICK)["metrics"]
 
 
 def test_a_search_keeps_its_time_limit(sqlite_api):

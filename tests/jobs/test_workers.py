@@ -74,6 +74,8 @@ def test_a_job_outlives_its_workers_and_publishes_the_same_version_once(database
         settings = SMALL | {"max_steps": 3000, "refit": False}
         undisturbed = train(api, dataset, **settings)
         wait_for(lambda: count(database, workers) == 2)
+        sockets = [socket for pid in by_pid for socket in psutil.Process(pid).net_connections()]
+        assert {socket.raddr and socket.raddr.port for socket in sockets} <= {database.url.port or 5432}
         job = ok(api.post("/v1/jobs", json={"dataset": dataset, "model": "disturbed"} | settings))
 
         before = wait_for(lambda: checkpointed_step(database))
@@ -122,6 +124,7 @@ def test_sigterm_hands_a_job_back_but_three_deaths_fail_it(tmp_path):
         assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
 
         ended = [owner(database, job)]
+        psutil.Process(ended[0]).send_signal(signal.SIGTSTP)
         psutil.Process(ended[0]).terminate()
         assert wait_for(lambda: checkpointed_step(database)) >= step
         for _ in range(3):

@@ -61,6 +61,18 @@ def test_each_of_many_series_is_forecast_from_its_own_end(sqlite_api, job):
     assert table.yhat.to_numpy() == pytest.approx(history.y.to_numpy(), rel=0.2)
 
 
+def test_warnings_name_the_series_that_are_short_or_have_stopped(sqlite_api, job):
+    table = meters(5)
+    table = table[((table.unique_id != "m1") | (table.index < 300)) & ((table.unique_id != "m3") | (table.index > 395))]
+
+    short, stopped = ok(sqlite_api.post(f"/v1/models/{job['model']}/forecast", json={"history": records(table)}))[
+        "warnings"
+    ]
+
+    assert short == '1 of 5 series have a short history, so their forecasts are rough ("m3").'
+    assert stopped.startswith("1 of 5 series end") and stopped.endswith('("m1").')
+
+
 def test_a_bad_forecast_request_names_its_fault(sqlite_api, job):
     own, row = {"dataset": job["dataset"]}, {"ds": "2026-01-01T00:00:00", "y": 1}
     faults = [
@@ -74,7 +86,7 @@ def test_a_bad_forecast_request_names_its_fault(sqlite_api, job):
         ("/forecast?level=100", own, 422, "level"),
         (":2/forecast", own, 404, "no version 2"),
         ("@next/forecast", own, 404, 'no alias "next"'),
-        ("/predict", {"rows": [row]}, 422, "Call forecast"),
+        ("/predict", {"rows": [row]}, 422, "Use forecast"),
     ]
     for tail, body, status, named in faults:
         reply = sqlite_api.post(f"/v1/models/{job['model']}{tail}", json=body)
@@ -118,7 +130,7 @@ def test_a_later_backtest_scores_unseen_rows_as_forecasts_would_and_owns_up_to_s
     dataset = upload(sqlite_api, longer)
 
     seen = ok(sqlite_api.post(path, json={}))
-    fresh = ok(sqlite_api.post(path, json={"dataset": dataset, "unique_id": "m1", "windows": 3, "level": 90}))
+    fresh = ok(sqlite_api.post(path, json={"dataset": dataset, "unique_id": "m1", "n_windows": 3, "level": 90}))
 
     assert (seen["metrics"]["seen_in_training"], fresh["metrics"]["seen_in_training"]) == (True, False)
     assert [row["unique_id"] for row in seen["series"]] == ["m0", "m1", "m2"]

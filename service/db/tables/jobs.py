@@ -16,10 +16,10 @@ jobs = sa.Table(
     sa.Column("revision_id", sa.ForeignKey("revisions.id", ondelete="SET NULL"), index=True),
     sa.Column("init_version_id", sa.ForeignKey("versions.id", ondelete="SET NULL"), index=True),
     sa.Column("plan", sa.JSON, nullable=False),
-    # A trial is a job within a search, and `parameters` are the settings that it tries.
+    # A trial is a job within a search, and `trial_settings` are those that it changes.
     sa.Column("search_id", sa.ForeignKey("jobs.id", ondelete="CASCADE")),
     sa.Column("trial_number", sa.Integer),
-    sa.Column("parameters", sa.JSON(none_as_null=True)),
+    sa.Column("trial_settings", sa.JSON(none_as_null=True)),
     # `attempt` rises whenever the job is taken from a worker, and every write of a worker depends on it.
     sa.Column("attempt", sa.Integer, nullable=False, default=0),
     sa.Column("worker_id", sa.Text),
@@ -47,12 +47,13 @@ job_metrics = sa.Table(
     sa.Column("validation_loss", sa.Double),
 )
 
-# What an unfinished job resumes from. For a search, that is the result of its best trial so far.
+# In parts, which count down: a checkpoint is whole once it has a row with none `remaining`.
 checkpoints = sa.Table(
     "checkpoints",
     metadata,
     sa.Column("job_id", sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
-    sa.Column("step", sa.BigInteger, nullable=False),
+    sa.Column("step", sa.BigInteger, primary_key=True),
+    sa.Column("remaining", sa.Integer, primary_key=True),
     sa.Column("data", sa.LargeBinary, nullable=False),
 )
 
