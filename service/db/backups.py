@@ -12,6 +12,7 @@ from service.db.copying import copy_tables
 from service.db.database import Database
 from service.db.migrate import is_current, migrate, stored_revision
 from service.errors import Conflict, InvalidData, NotFound
+from service.folders import opened
 
 
 def back_up(database: Database, path: Path) -> None:
@@ -84,8 +85,5 @@ def _export(database: Database, path: Path) -> None:
 
 
 def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with opened(path) as descriptor:
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

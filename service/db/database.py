@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
-from service.db.turns import Turns
+from service.db.turns import ATTEMPT_SECONDS, Turns
 from service.db.wal import Checkpointer
 from service.errors import InvalidData
 
@@ -27,8 +27,10 @@ class Database:
     def __init__(self, url: str | sa.URL) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url)
-        self._turns = Turns()
+        self.engine = _sqlite_engine(self.url, BUSY_SECONDS) if self.is_sqlite else _postgresql_engine(self.url)
+        # SQLite's writers have a connection of their own, whose cache then stays valid from one commit to the next.
+        self._writer = _sqlite_engine(self.url, ATTEMPT_SECONDS) if self.is_sqlite else self.engine
+        self._turns = Turns(self._writer)
         self.checkpointer = Checkpointer(self.location) if self.is_sqlite else None
 
     @property
@@ -53,10 +55,9 @@ class Database:
             with self.engine.begin() as db:
                 yield db
             return
-        with self._turns.take(BUSY_SECONDS):
-            with self.engine.begin() as db:
-                # A read that turns into a write fails at once if another writer came between.
-                db.exec_driver_sql("BEGIN IMMEDIATE")
+        deadline = time.monotonic() + BUSY_SECONDS
+        with self._turns.take(deadline):
+            with self._turns.begin(deadline) as db:
                 yield db
             self.checkpointer.run_if_due()
 
@@ -64,13 +65,14 @@ class Database:
         """Leave no copy of deleted rows in SQLite's files. Behind a long read, a later write finishes this."""
         deadline = time.monotonic() + _PURGE_SECONDS
         while self.checkpointer:
-            with self._turns.take(BUSY_SECONDS):
+            with self._turns.take(time.monotonic() + BUSY_SECONDS):
                 if self.checkpointer.empty() or time.monotonic() > deadline:
                     return
             time.sleep(0.2)
 
     def close(self) -> None:
         self.engine.dispose()
+        self._writer.dispose()
 
 
 def _parse(text: str | sa.URL) -> sa.URL:
@@ -102,16 +104,14 @@ def _engine(url: sa.URL, **options: Any) -> sa.Engine:
     )
 
 
-def _sqlite_engine(url: sa.URL) -> sa.Engine:
+def _sqlite_engine(url: sa.URL, busy_seconds: float) -> sa.Engine:
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
         raise InvalidData(
             f"This Python has SQLite {sqlite3.sqlite_version}, and the service needs 3.35. "
             "Use one from `uv python install`, or PostgreSQL."
         )
-    engine, path = (
-        _engine(url, connect_args={"isolation_level": None, "timeout": BUSY_SECONDS}),
-        Path(str(url.database)),
-    )
+    path = Path(str(url.database))
+    engine = _engine(url, connect_args={"isolation_level": None, "timeout": BUSY_SECONDS})
 
     @sa.event.listens_for(engine, "do_connect")
     def create_privately(*_: object) -> None:
@@ -124,7 +124,8 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.executescript(
-            "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA cache_size = -16000"
+            "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
+            f"PRAGMA cache_size = -16000; PRAGMA busy_timeout = {busy_seconds * 1000:.0f}"
         )
 
     return engine

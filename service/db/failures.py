@@ -55,6 +55,10 @@ def explain(error: BaseException) -> ServiceError | None:
     return unavailable(code) if code else None
 
 
+def is_busy(error: BaseException) -> bool:
+    return (known := explain(error)) is not None and known.code == "database_busy"
+
+
 def _code(error: BaseException) -> str | None:
     if isinstance(error, sa.exc.TimeoutError):
         return "database_busy"

@@ -1,7 +1,6 @@
 """Bring a database to this release's schema."""
 
 import fcntl
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -12,11 +11,13 @@ import sqlalchemy as sa
 
 from service.db.database import Database
 from service.errors import Conflict
+from service.folders import opened
 
 if TYPE_CHECKING:
     from alembic.config import Config
 
 _ADVISORY_LOCK = 0x656C6D616E  # "elman"
+_ANY_TEXT = ("UTF8", "SQL_ASCII")
 _PACKAGE = Path(__file__).parents[1]
 _SCRIPTS = _PACKAGE / "_migrations" if (_PACKAGE / "_migrations").exists() else _PACKAGE.parent / "migrations"
 
@@ -73,19 +74,17 @@ def _is_current(db: sa.Connection, database: Database) -> bool:
 
 def _use_wal(database: Database) -> None:
     # Two processes that change the journal mode at once fail without waiting, so they take turns.
-    folder = os.open(Path(database.location).parent, os.O_RDONLY)
-    try:
-        with database.engine.connect() as db:
-            if db.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":
-                fcntl.flock(folder, fcntl.LOCK_EX)
-                db.exec_driver_sql("PRAGMA journal_mode = WAL")
-    finally:
-        os.close(folder)
+    with opened(Path(database.location).parent) as folder, database.engine.connect() as db:
+        if db.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            db.exec_driver_sql("PRAGMA journal_mode = WAL")
 
 
 @contextmanager
 def _alone(database: Database) -> Iterator[sa.Connection]:
     with database.engine.connect() as db:
+        if not database.is_sqlite and (encoding := db.scalar(sa.text("SHOW server_encoding"))) not in _ANY_TEXT:
+            raise Conflict(f"{database.location} is in {encoding}, which cannot hold every name. Create it in UTF8.")
         # Closed rather than pooled afterwards, so that the settings below reach nobody else.
         db.detach()
         if database.is_sqlite:

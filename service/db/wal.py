@@ -14,6 +14,9 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from service.db.failures import is_busy
+from service.db.turns import ATTEMPT_SECONDS
+
 WAL_BYTES = 8 * 2**20
 _READER_WAIT_SECONDS = 0.05
 _RETRY_SECONDS = 0.2
@@ -58,7 +61,8 @@ class Checkpointer:
                 return
         except sqlite3.Error as error:
             # What was committed is safe in the log, so the caller's write stands.
-            log.warning("The write-ahead log could not be checkpointed: %s", error)
+            if not is_busy(error):
+                log.warning("The write-ahead log could not be checkpointed: %s", error)
         self._not_before = time.monotonic() + _RETRY_SECONDS
 
     def _checkpoint(self) -> bool:
@@ -80,4 +84,4 @@ class Checkpointer:
             return self.log_bytes() < 2 * db.execute("PRAGMA page_size").fetchone()[0]
 
     def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(self._path, isolation_level=None)
+        return sqlite3.connect(self._path, isolation_level=None, timeout=ATTEMPT_SECONDS)

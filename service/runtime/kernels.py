@@ -1,13 +1,14 @@
 """Load the numerical libraries, and compile the kernels in one process at a time."""
 
-import fcntl
 import importlib
 import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+
+from service.folders import opened, try_lock
 
 _WAIT_SECONDS = 60
 
@@ -35,17 +36,11 @@ def warm_up() -> None:
 
 @contextmanager
 def _turn() -> Iterator[None]:
-    # A folder can be locked even on a read-only disk. The wait is bounded, since the holder may be frozen.
     folder = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent)
     folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
+    with opened(folder) as descriptor:
+        # The wait is bounded, since the holder may be frozen.
         deadline = time.monotonic() + _WAIT_SECONDS
-        while time.monotonic() < deadline:
-            with suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
+        while not try_lock(descriptor) and time.monotonic() < deadline:
             time.sleep(0.05)
         yield
-    finally:
-        os.close(descriptor)

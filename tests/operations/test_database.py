@@ -11,11 +11,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from service.db import Database, keys, turns, wal
+from service.db import Database, keys, wal
 from service.db import database as connections
 from service.db.migrate import alembic_config, known_revisions, migrate
 from service.db.tables import metadata
-from service.errors import InvalidData
+from service.errors import InvalidData, Unavailable
 from service.settings import Settings
 from service.web.problems import problem
 from tests.operations.support import elman, query
@@ -145,7 +145,7 @@ def test_the_log_shrinks_again_after_a_long_reader(sqlite, monkeypatch):
 def test_a_locked_database_and_an_empty_pool_are_503(sqlite, monkeypatch):
     monkeypatch.setattr(connections, "BUSY_SECONDS", 0.05)
     with closing(Database(sqlite.url)) as other:
-        with sqlite.write(), pytest.raises(sa.exc.OperationalError) as locked:
+        with sqlite.write(), pytest.raises(Unavailable) as locked:
             fill(other)
         held = []
         with pytest.raises(sa.exc.TimeoutError) as exhausted:
@@ -202,15 +202,14 @@ def test_a_purge_leaves_no_copy_of_deleted_rows(sqlite, tmp_path, monkeypatch, b
 
 
 @pytest.mark.parametrize("shares_the_pool", [True, False])
-def test_writing_back_to_back_does_not_shut_others_out(sqlite, monkeypatch, shares_the_pool):
-    monkeypatch.setattr(turns, "_LONGEST_RUN_SECONDS", 0.3)
+def test_writing_back_to_back_does_not_shut_others_out(sqlite, shares_the_pool):
     holding, commits = threading.Event(), []
 
     def hog():
         while len(commits) < 40 and "other" not in commits:
             with sqlite.write():
                 holding.set()
-                time.sleep(0.2)
+                time.sleep(0.1)
                 commits.append("hog")
 
     with closing(Database(sqlite.url)) as apart, ThreadPoolExecutor() as pool:

@@ -11,6 +11,7 @@ from websockets.sync.client import connect
 
 from service.errors import InvalidData
 from service.web.bodies import check_json_text
+from service.web.request_log import RequestLog
 from tests.operations.support import problem, query
 from tests.support.processes import Server, wait_for
 
@@ -153,6 +154,15 @@ def test_a_bug_is_a_500_that_the_log_explains_under_the_request_id(small):
         return next((event for event in events if event.get("request_id") == reply.headers["x-request-id"]), None)
 
     assert "no such table" in wait_for(logged)["traceback"]
+
+
+def test_a_flood_of_refusals_does_not_crowd_a_bug_out_of_the_log(caplog):
+    log = RequestLog()
+    with caplog.at_level("INFO"):
+        for _ in range(500):
+            log.write({"status": 401}, None)
+        log.write({"status": 500}, RuntimeError())
+    assert len(caplog.records) < 500 and caplog.records[-1].status == 500
 
 
 def test_readiness_follows_the_schema_and_liveness_does_not(small):
