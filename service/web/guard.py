@@ -22,6 +22,7 @@ from service.web.request_log import RequestLog, assign_id
 from service.web.routing import Endpoint, Endpoints
 
 _NO_SNIFFING = (b"x-content-type-options", b"nosniff")
+_JSON = (b"content-type", b"application/json")
 _CLIENT_LEFT = 499
 
 Headers = dict[bytes, bytes]
@@ -144,6 +145,9 @@ class Guard:
                 await streams.Stream(scope, receive, send).run(app, partial(gate.reason_to_end, scope["auth"]))
         else:
             length = int(headers.get(b"content-length", 0))
+            if not (endpoint.app or endpoint.is_upload):
+                # FastAPI would not read what `curl -d` labels as a form. The check of the origin stops real forms.
+                scope["headers"] = [_JSON, *scope["headers"]]
             with gate.requests:
                 if length > bodies.LARGE_BYTES or b"transfer-encoding" in headers:
                     await gate.with_large_body(app, scope, receive, send, endpoint, length)

@@ -124,6 +124,11 @@ def test_json_may_start_with_a_byte_order_mark(small):
     assert problem(small.api.post("/v1/sessions/a/observations", content=body)) == (404, "session_not_found")
 
 
+@pytest.mark.parametrize("label", [{}, {"Content-Type": "application/x-www-form-urlencoded"}])
+def test_json_is_read_whatever_its_label(small, label):
+    assert small.api.put("/v1/sessions/a", content=b'{"model": "absent"}', headers=label).status_code == 404
+
+
 def test_a_call_that_takes_no_query_refuses_one(small):
     assert problem(small.api.delete("/v1/datasets/a?dry_run=true")) == (422, "invalid_request")
     assert small.api.head("/readyz?from=monitor").status_code == 200
