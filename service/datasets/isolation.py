@@ -71,7 +71,9 @@ def isolated(
 
 
 def _out_of_memory(limit: int) -> InvalidData:
-    problem = f"Reading the file takes more memory than is free, or than the limit of {limit >> 30} GB"
+    problem = (
+        f"The file is damaged, or reading it takes more memory than is free, or than the limit of {limit >> 30} GB"
+    )
     return InvalidData(f"{problem}. Save it as CSV, or upload a part and append the rest.", code="limit_exceeded")
 
 

@@ -19,12 +19,15 @@ _PARTS = re.compile(
     r"(?P<digits>\d(?:[\d.,' ]*[\d.,])?|[.,]\d+)(?P<exponent>[eE][+-]?\d+)?(?P<minus>-?)"
     r" ?(?P<unit>(?:[^\W\d_]|[%‰°$€£¥₹₩₽₺₪฿])(?:[^\W\d_]|[/°%$€.]|(?<=m)[23]){0,11})?"
 )
+_ACCOUNTING_ZERO = re.compile(rf"(?:{_CURRENCY}) *-|- +(?:{_CURRENCY})")
 _GROUPED = {
     mark: re.compile(rf"(?:\d*|[1-9]\d{{0,2}}(?:[{other}' ]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})(?:[{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
 _SIGNS = str.maketrans("−–’٫٬", "--'.,")
 PREFIXES = {"n": -9, "μ": -6, "m": -3, "k": 3, "K": 3, "M": 6, "G": 9, "B": 9, "T": 12}
+# The unit of a column of numbers such as 1.2K and 3.4M.
+SHORT = "×"
 
 
 def is_missing_number(text: str) -> bool:
@@ -34,9 +37,11 @@ def is_missing_number(text: str) -> bool:
 
 def split_number(text: str) -> tuple[str, str, str, str] | None:
     """Return the sign, the digits with their marks, the exponent and the unit, or None for what is no number."""
-    text = unicodedata.normalize("NFKC", text).translate(_SIGNS).strip()
+    text = " ".join(unicodedata.normalize("NFKC", text).translate(_SIGNS).split())
     if text[:1] == "(" and text[-1:] == ")":
         text = "-" + text[1:-1]
+    if "-" in text and _ACCOUNTING_ZERO.fullmatch(text):
+        text = text.replace("-", "0")
     parts = _PARTS.fullmatch(text) if len(text) < 400 else None
     if parts is None or len(sign := parts["sign"] + (parts["late"] or "") + parts["minus"]) > 1:
         return None
@@ -73,7 +78,3 @@ class NumberSpelling:
         if unit[0] in PREFIXES and unit[1:] == self.unit.replace(SHORT, "") and self.unit:
             return PREFIXES[unit[0]]
         raise ValueError(unit)
-
-
-# The unit of a column of numbers such as 1.2K and 3.4M.
-SHORT = "×"

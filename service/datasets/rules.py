@@ -14,7 +14,7 @@ from service.datasets import limits
 from service.datasets.grid import Grid
 from service.datasets.numbers import MISSING, NumberSpelling, is_missing_number
 from service.datasets.times import TimeSpelling
-from service.datasets.timing import Timing, bound, place
+from service.datasets.timing import Timing, bound, place, steps_of
 from service.errors import InvalidData
 
 Aggregate = Literal["mean", "sum", "min", "max", "first", "last", "median"]
@@ -83,6 +83,10 @@ class Rules:
         There are two steps, the earlier first, for a local time without an offset that the clocks show twice.
         """
         return _place(self, _written(ds), phase)
+
+    def steps_of(self, times: Sequence[str], phase: int) -> list[int | None]:
+        """Place many times at once. None stands where only `place` can tell: a refusal, or two steps."""
+        return steps_of(self.timing, times, phase)
 
     def bound(self, ds: object, phase: int) -> int:
         """Return the step at or before a time, which need not be on the grid."""

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -19,8 +20,11 @@ EPOCH_UNITS: dict[Numbering, float] = {"s": 1e6, "ms": 1e3, "us": 1, "ns": 1e-3}
 SERIAL_1970 = 25_569  # spreadsheets count days from 1899-12-30
 EARLIEST, LATEST = -719_160 * DAY, 2_932_500 * DAY  # the years 1 to 9999
 NUMBER = re.compile(r"-?\d{1,19}(?:[.,]\d{1,20})?(?:[eE]\+?\d\d?)?")
+# Without seconds, what looks like an offset may be the end of an interval.
+PLAIN_ISO = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?(Z|[+-]\d\d:[0-5]\d)?)?)?", re.ASCII)
 
-_ORDINAL_1970 = date(1970, 1, 1).toordinal()
+_START, _TICK = datetime(1970, 1, 1), timedelta(microseconds=1)
+_ORDINAL_1970 = _START.toordinal()
 _ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2}
 _ZONE_HOURS |= {"EET": 2, "EEST": 3, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _ZONE_HOURS |= {"JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
@@ -38,7 +42,7 @@ _CLOCK_AND_ZONE = re.compile(rf"(?P<clock>.+?){_ZONE}(?: [A-Z]{{3,5}}| [A-Z]\w+/
 # Where the clock begins in a date with a time.
 _CLOCK_START = re.compile(
     rf"(?:(?<=\d)[T_]|(?<=[日\s])|(?<=\d{{4}}:))(?=(?:[上下]午|午[前後]|오[전후])? ?\d\d?(?:[:h时時시]| ?{_HALF}"
-    r"|\.\d\d(?:\.\d\d)?(?![.\d])))",
+    r"|\.\d\d(?:\.\d\d(?:\.\d{3,})?)?(?![.\d])))",
     re.IGNORECASE,
 )
 _PERIOD = re.compile(
@@ -47,10 +51,11 @@ _PERIOD = re.compile(
     re.IGNORECASE,
 )
 _PERIOD_FIRST = re.compile(r"(?:([QTH]|W|KW|CW|Qtr|Quarter|Week) ?(\d\d?)[ /.'-]+|([1-4])(Q)[ /'-]*)(\d{4}|\d\d)", re.I)
-_FILLERS = re.compile(r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:de|del|of|at|um|à|г|r)\b|[年月日년월일]|\(\w{1,3}\)", re.I)
+_FILLERS = re.compile(r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:de|del|of|at|um|à|г|r)\b|[@年月日년월일]|\(\w{1,3}\)", re.I)
 _DAY_NAMES = re.compile(
     r"(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?|mo|di|mi|do|fr|sa|so|\w+(tag|dag|di|dì)|mittwoch|dimanche"
 )
+_WRAPPED_EPOCH = re.compile(r"/Date\((-?\d+)(?:[+-]\d{4})?\)/")  # as .NET writes JSON
 
 # Unusual ways to join a date and a clock, each with its plain form.
 _RESPELLINGS = [
@@ -86,6 +91,9 @@ class TimeSpelling:
 
     def read(self, text: str) -> Time:
         """Raise ValueError for what is no time."""
+        if not self.format and PLAIN_ISO.fullmatch(text):
+            with suppress(ValueError):  # 24:00, or a leap second
+                return _of(datetime.fromisoformat(text))
         text = " ".join(unicodedata.normalize("NFKC", text).split())
         try:
             time = self._read(text if len(text) < 100 else "")
@@ -100,7 +108,11 @@ class TimeSpelling:
             try:
                 return _of(datetime.strptime(text, self.format))
             except ValueError:
-                return _of(datetime.fromisoformat(text)) if text[4:5] + text[7:8] == "--" else _of(None)
+                if text[4:5] + text[7:8] != "--":
+                    raise
+                return _of(datetime.fromisoformat(text))
+        if wrapped := _WRAPPED_EPOCH.fullmatch(text):
+            return read_number(wrapped[1], "ms")
         if NUMBER.fullmatch(text) and not (self.numbering is None and re.fullmatch(r"\d\d?\.\d{4}", text)):
             return read_number(text, self.numbering or numbering_of(text))
         for pattern, plain in _RESPELLINGS:
@@ -116,11 +128,9 @@ def _has_date(text: str) -> bool:
     return len(re.findall(r"\d+", text)) > 1 or bool(re.search(r"\d{4}", text))
 
 
-def _of(moment: datetime | None) -> Time:
-    if moment is None:
-        raise ValueError
-    ahead, tick = moment.utcoffset(), timedelta(microseconds=1)
-    return (moment.replace(tzinfo=None) - datetime(1970, 1, 1)) // tick, None if ahead is None else ahead // tick
+def _of(moment: datetime) -> Time:
+    ahead = moment.utcoffset()
+    return (moment.replace(tzinfo=None) - _START) // _TICK, None if ahead is None else ahead // _TICK
 
 
 def _midnight(day: date) -> int:

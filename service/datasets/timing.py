@@ -1,6 +1,9 @@
 """Put times on a grid by settled rules: a whole column of them, or one streamed reading."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +11,7 @@ from numpy.typing import NDArray
 from elman_engine.streaming import Integers
 from service.datasets import zones
 from service.datasets.grid import Grid, Phases, month_of
-from service.datasets.times import NUMBER, OrderNeeded, TimeSpelling
+from service.datasets.times import NUMBER, OrderNeeded, Time, TimeSpelling
 from service.datasets.zones import DAY, HOUR, MINUTE, SECOND
 from service.errors import InvalidData
 
@@ -107,13 +110,13 @@ def duration(microseconds: int) -> str:
 
 
 def place(timing: Timing, ds: str, phase: int | None) -> tuple[tuple[int, ...], int]:
-    moments, skipped = _moments(timing, ds)
-    if skipped:
+    first, last, skipped = _moments(timing, [_read(timing, ds)])
+    moments = np.concatenate([first, last])
+    if skipped[0]:
         raise InvalidData(f'ds: the clocks of {timing.grid.timezone} skip "{ds}". Send the time with its offset.')
     if phase is None:
         phase = int(timing.first_phases(moments[:1])[0])
-    # One raw reading is not the sum or the mean of its step, so it has no place where steps were resampled.
-    steps, off = replace(timing, resampled=False).steps(moments, phase)
+    steps, off = _exact_steps(timing, moments, phase)
     if off.all():
         grid = timing.describe(phase, int(timing.grid.floor(moments, phase)[0]))
         remedy = (
@@ -125,12 +128,36 @@ def place(timing: Timing, ds: str, phase: int | None) -> tuple[tuple[int, ...], 
     return tuple(dict.fromkeys(steps[~off].tolist())), phase
 
 
+def steps_of(timing: Timing, times: Sequence[str], phase: int) -> list[int | None]:
+    written: dict[int, Time] = {}
+    for i, ds in enumerate(times):
+        with suppress(InvalidData):
+            written[i] = _read(timing, ds)
+    first, last, skipped = _moments(timing, list(written.values()))
+    steps, off = _exact_steps(timing, first, phase)
+    sure = ~(off | skipped) & (first == last)
+    found = dict(compress(zip(written, steps.tolist(), strict=True), sure.tolist()))
+    return [found.get(i) for i in range(len(times))]
+
+
+def _exact_steps(timing: Timing, moments: Integers, phase: int) -> tuple[Integers, Mask]:
+    """One raw reading is not the sum or the mean of its step, so it has no place where steps were resampled."""
+    return (replace(timing, resampled=False) if timing.resampled else timing).steps(moments, phase)
+
+
 def bound(timing: Timing, ds: str, phase: Phases, before: bool = False) -> Integers:
     """Return the last step that is not after a time or, with `before`, that is before it."""
-    return timing.grid.floor(_moments(timing, ds, ranges=True)[0][:1] - before, phase)
+    return timing.grid.floor(_moments(timing, [_read(timing, ds, ranges=True)])[0] - before, phase)
 
 
-def _moments(timing: Timing, ds: str, ranges: bool = False) -> tuple[Integers, bool]:
+def _moments(timing: Timing, times: Sequence[Time]) -> tuple[Integers, Integers, Mask]:
+    wall, offsets = np.array([wall for wall, _ in times], np.int64), [ahead for _, ahead in times]
+    if offsets.count(None) == len(offsets):
+        return timing.moments(wall, None)
+    return timing.moments(wall, np.array([NO_OFFSET if ahead is None else ahead for ahead in offsets]))
+
+
+def _read(timing: Timing, ds: str, ranges: bool = False) -> Time:
     shown = ds.encode(errors="replace").decode()
     if not timing.grid.has_times:
         number = float(ds.replace(",", ".")) if NUMBER.fullmatch(ds.strip()) else 0.5
@@ -138,7 +165,7 @@ def _moments(timing: Timing, ds: str, ranges: bool = False) -> tuple[Integers, b
             raise InvalidData(
                 f'ds: "{shown}" is not a whole number. This data has no times: send the number of a step.'
             )
-        return np.array([int(number)]), False
+        return int(number), None
     try:
         wall, ahead = timing.spelling.read(ds)
     except ValueError as error:
@@ -146,5 +173,4 @@ def _moments(timing: Timing, ds: str, ranges: bool = False) -> tuple[Integers, b
         raise InvalidData(f'ds: "{shown}" {problem}. Send one such as 2026-03-01T10:00:00.') from error
     if ahead and timing.grid.timezone is None and not ranges:
         raise InvalidData(f'ds: "{shown}" has an offset, and this data has no timezone. Send the local time alone.')
-    first, last, skipped = timing.moments(np.array([wall]), None if ahead is None else np.array([ahead]))
-    return np.concatenate([first, last]), bool(skipped[0])
+    return wall, ahead

@@ -74,3 +74,11 @@ def test_the_clock_counts_local_hours():
     (first,), phase = rules.place("2025-10-26T00:00:00", None)
     assert list(rules.grid.clock(first + np.arange(5), phase) % 24) == [0, 1, 2, 2, 3]
     assert rules.place("2025-10-26 02:00", phase)[0] == (first + 2, first + 3)
+
+
+def test_many_times_are_placed_as_each_is_alone():
+    rules = read(csv(["2025-03-01T00:00", "2025-03-01T01:00"]), timezone="Europe/Berlin").rules
+    sure = ["2025-10-26T01:00:00", "2025-10-26T02:00:00+01:00", "26.10.2025 24:00", "2025-10-26 24:00:00"]
+    unsure = ["2025-10-26T02:00:00", "2025-03-30T02:00:00", "2025-10-26T05:10:00", "soon"]
+    assert rules.steps_of([*unsure, *sure], 0) == [None] * 4 + [rules.place(ds, 0)[0][0] for ds in sure]
+    assert rules.steps_of(["soon"], 0) == [None]

@@ -26,7 +26,6 @@ from service.db import Database
 from service.errors import Conflict, InvalidData
 
 _SERIES_PER_READ = 500
-_SERIES_COMPARED = 10
 
 
 @dataclass
@@ -87,14 +86,10 @@ def prepare(path: Path, container: Container, options: AppendOptions, stored: St
 
 
 def _check_shared(shared: Series, known: Sequence[Extent], stored: Stored) -> None:
-    """One meter's export that lacks its id must not become every meter's readings."""
-    some = known[:: len(known) // _SERIES_COMPARED + 1]
+    some = known[:: len(known) // sharing.SERIES_COMPARED + 1]
     end = int(np.median([own.first_step + own.length for own in some]))
     latest = stored.series([own.unique_id for own in some], end - BLOCK_STEPS, end)
-    for i, name in enumerate(stored.revision.rules.names):
-        if not np.isnan(shared.values[:, i]).all() and sharing.is_per_series(latest, i):
-            problem = f"Rows without an id have values for {quoted(name)}, in which the dataset's series differ"
-            raise InvalidData(f"{problem}. Fill in the id, or set id_col=none to give these values to every series.")
+    sharing.check_alike(shared, latest, stored.revision.rules.names, "set id_col=none to give them to every series")
 
 
 def _check_growth(placed: Placed, known: Mapping[str, Extent], rules: Rules) -> None:

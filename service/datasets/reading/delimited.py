@@ -17,7 +17,7 @@ import pyarrow.csv
 from service.datasets import limits
 from service.datasets.reading import header
 from service.datasets.reading.header import Row
-from service.datasets.reading.kinds import kind
+from service.datasets.reading.kinds import kind, usual_kind
 from service.datasets.reading.room import check_size, past_limit
 from service.datasets.reading.table import Table
 from service.datasets.report import Report
@@ -137,7 +137,12 @@ def _score(lines: Sequence[str], separator: str) -> tuple[bool, float, float]:
         return False, 0, 0
     typed = sum(kind(cell) != "text" and bool(cell.strip()) for row in typical for cell in row[:40]) / len(typical)
     # The header has as many fields as the rows, which a comma within their dates or numbers does not give.
-    named = any(len(row) == len(typical[0]) and {kind(cell) for cell in row[:2]} == {"text"} for row in rows[:20])
+    kinds = {i: usual_kind(row[i] for row in typical) for i in range(min(len(typical[0]), 40))}
+    named = any(
+        len(row) == len(typical[0]) and own not in ("text", "missing") and kind(row[i]) not in (own, "missing")
+        for row in rows[:20]
+        for i, own in kinds.items()
+    )
     return named and typed > 0, round(typed, 1), sum(len(row) == len(typical[0]) for row in rows) / len(rows)
 
 

@@ -76,7 +76,7 @@ def find(rows: Sequence[Row], lines: Sequence[int], header_row: int | None, repo
         return Header([""] * width, start)
     report.header_row = lines[at]
     names = _names(rows[at], [rows[i] for i in reversed(block) if i != at])
-    if names[0] == "#" and len(names) == width + 1:
+    if names[0] == "#" and len(names) == len(typical[0]) + 1:
         del names[0]
     if len(names) == width - 1 and [row[0] for row in rows[start : start + 2] if row] == ["1", "2"]:
         names.insert(0, "")  # as R writes its row names

@@ -52,9 +52,9 @@ def check_timeless(
         ):
             written = " ".join(cells[i] for i in parts.values())
             dated = len(re.findall(r"\d", written)) > max(len(re.findall(r"[^\W\d]", written)) - 3, 0)
-            holds = any(kind(cells[i]) == "number" and cells[i] != table.headers[i] for i in readings) or (
-                dated and not readings
-            )
+            numbers = any(kind(cells[i]) == "number" and cells[i] != table.headers[i] for i in readings)
+            is_comment = not dated and bool(re.match(r"#[ a-z]", cells[0]))
+            holds = (numbers and not is_comment) or (dated and not readings)
             is_total = any(map(words.TOTAL.match, cells)) or (
                 last < row and len(valid) - last <= _FOOTER_ROWS and not dated
             )

@@ -8,11 +8,10 @@ from functools import lru_cache
 from typing import Literal
 
 from service.datasets.numbers import fits_mark, is_missing_number, split_number
-from service.datasets.times import NUMBER, TimeSpelling, read_clock
+from service.datasets.times import NUMBER, PLAIN_ISO, TimeSpelling, read_clock
 
 Kind = Literal["missing", "number", "time", "clock", "text"]
 
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?")
 _SPELLINGS = (TimeSpelling(order="dmy"), TimeSpelling(order="mdy"), TimeSpelling(order="ymd"))
 
 
@@ -27,8 +26,8 @@ def _kind(cell: str) -> Kind:
     if is_missing_number(cell):
         return "missing"
     if not any(map(str.isdigit, cell)):
-        return "text"
-    if _ISO_TIME.fullmatch(cell):
+        return "number" if split_number(cell) else "text"
+    if PLAIN_ISO.fullmatch(cell):
         return "time"
     # A line that is not yet split would otherwise be tried in every spelling.
     if re.search(r"[;|\t]|\w,\d{4}-|:\d\d,\d+[.,]", cell):

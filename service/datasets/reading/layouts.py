@@ -15,9 +15,15 @@ from service.datasets.reading.kinds import Kind, kind
 from service.datasets.reading.room import check_size
 from service.datasets.reading.table import Cells, Table, distinct, listed, sample, texts
 from service.datasets.report import Report
+from service.datasets.rules import quoted
+from service.datasets.times import read_clock
 from service.errors import InvalidData
 
 VALUE = "y"
+_WITHIN_DAY = {"", "h", "hour ending", "p", "sp", "q", "qh", "int", "kwh", *words.PARTS["hour"], *words.PARTS["period"]}
+_STEP_STEMS = {"d", "w", "m", "t", "step"}
+# Columns for the intervals of a day, perhaps with an hour to spare for the day on which clocks go back.
+_PER_DAY = {count + spare * count // 24: count for count in (24, 48, 96, 144, 288) for spare in (0, 1)}
 _FLAGGED = r"^ *(-?[\d.,]+|:) [bcdefnprsuz]{1,3} *$"
 
 
@@ -45,17 +51,16 @@ def header_times(table: Table, kinds: Sequence[Kind], forced: bool) -> tuple[str
     )
     least = 2 if forced else 3
     if len(clocks := {i: name for i, name in headers.items() if kind(name) == "clock"}) >= least and has_dates:
+        if len(clocks) > 2 and read_clock(clocks[max(clocks)])[0] == 0 < _rise(*list(clocks.values())[-3:-1]):
+            clocks[max(clocks)] = "24:00"
         return "time", clocks
-    numbered = {
-        i: found[1]
-        for i, name in headers.items()
-        if (found := re.fullmatch(r"(?i:h|he|hr|hour|d|day)? ?(\d\d?)h?", name))
-    }
-    run = [int(number) for number in numbered.values()]
-    if has_dates and run in (list(range(24)), list(range(1, 25))) and not _has_clock(table, kinds):
-        return "hour", numbered
-    if has_years and "month" in parts and not has_dates and run == list(range(1, 32)):
-        return "day", numbered
+    stem, run = _numbered_run({i: name for i, name in headers.items() if i or kinds[i] != "text"})
+    start, count = min(run.values(), default=0), len(run)
+    if has_dates and stem in _WITHIN_DAY and start in (0, 1) and count in _PER_DAY and not _has_clock(table, kinds):
+        is_hours = _PER_DAY[count] == 24
+        return "hour" if is_hours else "period", {i: str(n + (not is_hours and not start)) for i, n in run.items()}
+    if has_years and "month" in parts and not has_dates and (start, count) == (1, 31):
+        return "day", {i: str(n) for i, n in run.items()}
     if has_years and not has_dates and "month" not in parts:
         months = {i: str(month) for i, name in headers.items() if (month := _month(name))}
         if len(set(months.values())) == len(months) >= (12 if run else least):
@@ -68,10 +73,40 @@ def header_times(table: Table, kinds: Sequence[Kind], forced: bool) -> tuple[str
         forced or not (has_dates or has_years) or all(kind(own) == "time" for own in dated.values())
     ):
         return "ds", dated
+    if count >= (2 if forced else 12) and (forced or (not has_dates and _rows_are_series(table, kinds, stem, run))):
+        return "step", {i: str(n) for i, n in run.items()}
     if forced:
         steps = [i for i in headers if kinds[i] in ("number", "missing") and words.id_rank(table.names[i]) < 1]
         return "step", {i: str(step) for step, i in enumerate(steps)}
     return None
+
+
+def _rise(clock: str, following: str) -> int:
+    return read_clock(following)[0] - read_clock(clock)[0]
+
+
+def _numbered_run(headers: dict[int, str]) -> tuple[str, dict[int, int]]:
+    """Find the most columns that are headed by one stem and numbers that count up, as d_1, d_2 and so on are."""
+    by_stem: dict[str, dict[int, int]] = {}
+    for i, name in headers.items():
+        if found := re.fullmatch(r"([^\W\d_]*(?: [^\W\d_]+)?)[ _.-]?(\d{1,6})h?", name.lower()):
+            by_stem.setdefault(found[1], {})[i] = int(found[2])
+    stem, run = max(by_stem.items(), key=lambda own: len(own[1]), default=("", {}))
+    return (stem, run) if np.all(np.diff(list(run.values())) == 1) else ("", {})
+
+
+def _rows_are_series(table: Table, kinds: Sequence[Kind], stem: str, run: dict[int, int]) -> bool:
+    """Where each row has a name of its own and there are no times, numbered columns may be its steps."""
+    names = texts(table.columns[0].slice(0, 1000))
+    if kinds[0] != "text" or len(set(names)) < len(names) or words.part(table.names[0]):
+        return False
+    if stem in _STEP_STEMS or words.part(stem):
+        return True
+    if any(own == "number" and i not in run for i, own in enumerate(kinds)):
+        return False
+    columns = f"{quoted(table.names[min(run)])} to {quoted(table.names[max(run)])}"
+    problem = f"The columns {columns} could be the steps of each row's series, or the values of one step"
+    raise InvalidData(f"{problem}. Set layout to transposed for the first, or to long for the second.")
 
 
 def _has_clock(table: Table, kinds: Sequence[Kind]) -> bool:
@@ -122,14 +157,23 @@ def melt(
     melted = replace(
         table, headers=[*names, part, VALUE], names=[], columns=columns, lines=np.tile(table.lines, len(cells))
     )
+    if part in ("hour", "period"):
+        melted = _without_spare_hours(melted, len(table), len(cells))
     report.note(
         "times_in_header", f"Stacked {len(cells):,} columns that are headed by times into one.", count=len(cells)
     )
     return melted, [*(melted.names[kept.index(i)] for i in timed), melted.names[-2]]
 
 
+def _without_spare_hours(melted: Table, days: int, intervals: int) -> Table:
+    """Drop the empty cells from the 24th hour on, so that each day has its own length."""
+    keep = pc.not_equal(melted.columns[-1].cast(pa.string()).fill_null(""), "").to_numpy().copy()
+    keep[: days * _PER_DAY[intervals] * 23 // 24] = True
+    return melted if keep.all() else melted.take(keep)
+
+
 def _time_columns(table: Table, kinds: Sequence[Kind], others: Sequence[int], part: str) -> list[int]:
-    dates = [i for i in others if kinds[i] == "time"] if part in ("time", "hour") else []
+    dates = [i for i in others if kinds[i] == "time"] if part in ("time", "hour", "period") else []
     named = [i for i in others if words.part(table.names[i]) in ("year", "month", "day")]
     return dates[:1] or named or sorted(others, key=lambda i: -words.time_rank(table.names[i]))[:1]
 

@@ -25,6 +25,12 @@ def spread(records: Sequence[Any]) -> Sequence[Any]:
     return [row for record in series for row in _readings(record, timed)]
 
 
+def wrapped(record: dict[str, Any]) -> str | None:
+    """Name the field, if there is one, that lists records which each hold a series."""
+    firsts = {key: own[0] for key, own in record.items() if isinstance(own, list) and own and isinstance(own[0], dict)}
+    return next((key for key, first in firsts.items() if any(_holds_times(first, name) for name in first)), None)
+
+
 def _holds_times(record: dict[str, Any], key: str) -> bool:
     """Beside a `ds` of the record's own, a list is several values of one reading."""
     items = record[key]
@@ -46,5 +52,8 @@ def _readings(record: dict[str, Any], timed: str) -> Iterator[dict[str, Any]]:
     beside = not isinstance(items[0], list | dict)
     lists = [key for key, own in record.items() if beside and isinstance(own, list) and len(own) == len(items)]
     shared = {key: own for key, own in record.items() if not isinstance(own, list)}
+    names = record.get("columns")
     for i, item in enumerate(items):
+        if isinstance(item, list) and isinstance(names, list) and len(names) == len(item):
+            item = dict(zip(map(str, names), item, strict=True))
         yield shared | (item if isinstance(item, dict) else {key: record[key][i] for key in lists or [timed]})

@@ -31,15 +31,19 @@ def read_json(data: bytes, header_row: int | None, report: Report) -> Table:
         return _read_lines(data)
     except (RecursionError, ValueError) as error:
         raise InvalidData(f"The JSON is nested too deeply, or holds a number that is too long. {_SHAPE}") from error
-    path, _, found = max(_tables(document, ""), key=lambda table: table[1], default=("", 0, [document]))
+    tables = sorted(_tables(document, ""), key=lambda table: -table[1]) or [("", 0, [document])]
+    path, size, found = tables[0]
     if path:
         report.note(
             "json_path",
             "Read the largest table in the document, and nothing around it.",
+            warn=any(2 * other > size for _, other, _ in tables[1:]),
             column=tidy(path[1:]).encode(errors="replace").decode(),
         )
     if isinstance(found, list) and found and all(isinstance(row, list) for row in found):
-        return of_lists(found, 1, header_row, report)
+        if not any(row and isinstance(row[0], dict) for row in found):
+            return of_lists(found, 1, header_row, report)
+        found = [row for series in found for row in series]
     return of_json(nesting.spread(found) if isinstance(found, list) else found)
 
 
@@ -68,7 +72,9 @@ def _read_lines(data: bytes) -> Table:
 def _tables(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, int, Any]]:
     """Yield whatever in a document may be the table: its path, its size and itself."""
     if isinstance(value, list):
-        if not path or (value and isinstance(value[0], dict | list)):
+        if path and len(value) == 1 and isinstance(value[0], dict) and (inner := nesting.wrapped(value[0])):
+            yield from _tables(value[0][inner], f"{path}.{inner}", depth + 1)
+        elif not path or (value and isinstance(value[0], dict | list)):
             # A list that describes the columns may be the longer one, but it has no digits.
             yield path, len(value) * bool(not path or re.search(r"\d", str(value[0]))), value
     elif isinstance(value, dict) and value and depth < _DEPTH:
@@ -91,8 +97,8 @@ def _tables(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, int, A
         elif not path and _is_flat(value) and all(key[:1].isdigit() for key in value):
             yield path, len(own), {"": list(value), "y": own}
         else:
-            for key, inner in value.items():
-                yield from _tables(inner, f"{path}.{key}", depth + 1)
+            for key, part in value.items():
+                yield from _tables(part, f"{path}.{key}", depth + 1)
 
 
 def _is_flat(cells: Mapping[str, Any]) -> bool:
@@ -191,6 +197,8 @@ def _text(cell: Any) -> str:
         # As text, 1.234 could be taken for a thousand.
         text = repr(cell).removesuffix(".0")
         return text + "0" if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) else text
+    if isinstance(cell, dict | list):
+        raise InvalidData(f"A row that is a list holds {quoted(cell)}, which is no plain value. {_SHAPE}")
     if isinstance(cell, datetime):
         # A sheet holds times as fractions of a day, which may fall a moment short.
         near = cell + timedelta(milliseconds=2) if cell.year < 9999 else cell

@@ -17,6 +17,8 @@ from service.datasets.timing import duration
 from service.datasets.zones import DAY
 from service.errors import InvalidData
 
+SERIES_COMPARED = 10
+
 
 def check(found: Observations, n_columns: int, report: Report) -> None:
     """Refuse rows without an id that hold what can only be one series' own: `y`, or all that there is."""
@@ -32,15 +34,18 @@ def check(found: Observations, n_columns: int, report: Report) -> None:
     found.note(report, "shared_rows", "Rows without an id apply to every series.", rows)
 
 
-def is_per_series(series: Sequence[Series], column: int) -> bool:
-    """Whether series mostly differ in a column, at the steps at which they both have a value."""
-    compared = differing = 0
-    for one, other in pairwise(series):
-        steps = max(one.first_step, other.first_step), min(one.end, other.end)
-        apart = one.between(*steps).values[:, column] - other.between(*steps).values[:, column]
-        compared += int(np.sum(~np.isnan(apart)))
-        differing += int(np.sum(np.abs(apart) > 0))
-    return differing > compared / 2
+def check_alike(shared: Series, some: Sequence[Series], names: Sequence[str], remedy: str) -> None:
+    """Refuse to share a column in which series mostly differ. Its rows are totals, or one meter's without its id."""
+    for i in np.flatnonzero(~np.isnan(shared.values[:, : len(names)]).all(axis=0)).tolist():
+        compared = differing = 0
+        for one, other in pairwise(some):
+            steps = max(one.first_step, other.first_step), min(one.end, other.end)
+            apart = one.between(*steps).values[:, i] - other.between(*steps).values[:, i]
+            compared += int(np.sum(~np.isnan(apart)))
+            differing += int(np.sum(np.abs(apart) > 0))
+        if differing > compared / 2:
+            problem = f"Rows without an id have values for {quoted(names[i])}, in which the series differ"
+            raise InvalidData(f"{problem}. Fill in the id, or {remedy}.")
 
 
 def series_of(placed: Placed, grid: Grid, report: Report) -> Iterator[Series]:

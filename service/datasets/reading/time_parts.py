@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
+from elman_engine.streaming import Integers
 from service.datasets.grid import first_day, weekday
 from service.datasets.month_names import month_number
 from service.datasets.reading import time_cells, words
@@ -155,8 +156,20 @@ def add_clock(table: Table, parts: Parts, days: Times) -> Times:
         clocks[0].wall += clock.wall
         clocks[0].valid &= clock.valid
     if clocks:
+        if _midnight_is_last(days.wall[:_COUNTED_ROWS] // DAY, clocks[0].wall[:_COUNTED_ROWS]):
+            clocks[0].wall[clocks[0].wall == 0] = DAY
         days.set_clock(clocks[0])
     return days
+
+
+def _midnight_is_last(days: Integers, clocks: Integers) -> bool:
+    """Whether 00:00 stands for 24:00: at the edge of its date's rows, it is beside the latest time of day."""
+    new = np.append(True, (np.diff(days) != 0) | (np.diff(clocks) != 0))
+    days, clocks = days[new], clocks[new]
+    before, after = np.append(False, np.diff(days) == 0), np.append(np.diff(days) == 0, False)
+    edges = np.flatnonzero((clocks == 0) & (before != after))
+    beside = clocks[edges + np.where(after[edges], 1, -1)]
+    return len(edges) > 0 and len(np.unique(clocks)) > 2 and bool(np.mean(beside == clocks.max()) > 0.9)
 
 
 def dates(table: Table, parts: Parts) -> Times:

@@ -1,7 +1,7 @@
 """Read a file as a new dataset."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +45,12 @@ def read(path: Path, container: Container, options: UploadOptions) -> tuple[Rule
     count_missing(found, report)
     placed = placing.place(found, rules, phases, report)
     _hint(found, rules, report)
-    return rules, sharing.spread(sharing.series_of(placed, rules.grid, report), rules.grid), report
+    series = sharing.series_of(placed, rules.grid, report)
+    if not found.ids[0]:
+        shared, *some = islice(series, sharing.SERIES_COMPARED + 1)
+        sharing.check_alike(shared, some, rules.names, "remove those rows")
+        series = sharing.spread(chain([shared, *some], series), rules.grid)
+    return rules, series, report
 
 
 def _name_columns(found: Observations, report: Report) -> None:

@@ -15,8 +15,21 @@ from service.datasets import limits
 from service.datasets.numbers import MISSING, PREFIXES, SHORT, Mark, NumberSpelling, fits_mark, split_number
 from service.datasets.parallel import in_parallel
 from service.datasets.reading.kinds import kind
-from service.datasets.reading.table import Cells, Table, distinct, encoded, is_text, pieces, ranked, sample, texts
+from service.datasets.reading.table import (
+    Cells,
+    Table,
+    distinct,
+    encoded,
+    is_text,
+    listed,
+    pieces,
+    ranked,
+    sample,
+    take,
+    texts,
+)
 from service.datasets.rules import is_missing_label, missing_numbers, read_cell
+from service.errors import InvalidData
 
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _COMMON_MISSING = sorted({spelled for word in MISSING for spelled in (word, word.upper(), word.title())} | {"NaN"})
@@ -154,15 +167,22 @@ def numbers(table: Table, i: int, spelling: NumberSpelling, na_values: Sequence[
         values[np.concatenate(rows)] = np.fromiter(read, np.float64, len(cells))[codes]
     for code in missing_numbers(na_values):
         values[values == code] = np.nan
-    if np.any(bad := (values > limits.MAX_MAGNITUDE) | (values < -limits.MAX_MAGNITUDE)):
-        row = int(bad.argmax())
-        problem = "is not a number" + (" like the others" if kind(texts(column.slice(row, 1))[0]) == "number" else "")
-        problem = problem if np.isinf(values[row]) else f"is past the limit of ±{limits.MAX_MAGNITUDE:g}"
-        more = f", nor are {bad.sum() - 1:,} more" if bad.sum() > 1 and np.isinf(values[row]) else ""
-        raise table.refusal(
-            row, i, f"{problem}{more}. Fix it, add it to na_values, or name the column in text_col or skip_col"
-        )
+    if np.fmax.reduce(values) > limits.MAX_MAGNITUDE or np.fmin.reduce(values) < -limits.MAX_MAGNITUDE:
+        raise _refusal(table, i, values)
     return values
+
+
+def _refusal(table: Table, i: int, values: Floats) -> InvalidData:
+    """Cells that are no numbers stand in `values` as infinity."""
+    rows = np.flatnonzero(np.abs(values) > limits.MAX_MAGNITUDE)
+    first, *others = dict.fromkeys(texts(take(table.columns[i], rows[:10_000])))
+    problem = "is not a number" + " like the others" * (kind(first) == "number")
+    if np.isfinite(values[rows[0]]):
+        problem = f"is past the limit of ±{limits.MAX_MAGNITUDE:g}"
+    elif len(rows) > 1:
+        problem += f", nor are {len(rows) - 1:,} more cells" + f", such as {listed(others, 5)}" * bool(others)
+    remedy = "Fix it, add it to na_values, or name the column in text_col or skip_col"
+    return table.refusal(int(rows[0]), i, f"{problem}. {remedy}")
 
 
 def _read(cell: str, spelling: NumberSpelling, na_values: Sequence[str]) -> float:
