@@ -30,8 +30,8 @@ def test_lasting_services_are_checked_and_restarted():
 
 
 def test_compose_accepts_the_file():
-    if not shutil.which("docker-compose"):
-        pytest.skip("docker-compose is not installed.")
+    if not shutil.which("docker-compose") or subprocess.getoutput("docker-compose version --short").startswith("1."):
+        pytest.skip("docker-compose 2 is not installed.")
     subprocess.run(["docker-compose", "--profile", "tools", "config", "--quiet"], cwd=ROOT, check=True)
 
 
