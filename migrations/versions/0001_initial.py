@@ -66,13 +66,13 @@ def upgrade() -> None:
     op.create_table(
         "model_futures",
         sa.Column("model_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("ds", sa.Text(), nullable=False),
+        sa.Column("moment", sa.BigInteger(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(
             ["model_id"], ["models.id"], name=op.f("fk_model_futures_model_id"), ondelete="CASCADE"
         ),
-        sa.PrimaryKeyConstraint("model_id", "ds", "name", name=op.f("pk_model_futures")),
+        sa.PrimaryKeyConstraint("model_id", "moment", "name", name=op.f("pk_model_futures")),
         sqlite_with_rowid=False,
     )
     op.create_table(
@@ -304,7 +304,10 @@ def upgrade() -> None:
         sa.Column("entries", sa.BigInteger(), nullable=False),
         sa.Column("low_step", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
-        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.Column("length", sa.Integer(), nullable=False),
+        sa.Column("labels", sa.LargeBinary(), nullable=False),
+        sa.Column("numbers", sa.LargeBinary(), nullable=False),
+        sa.Column("notes", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(
             ["session_id"], ["sessions.id"], name=op.f("fk_segments_session_id"), ondelete="CASCADE"
         ),
@@ -313,14 +316,13 @@ def upgrade() -> None:
     op.create_table(
         "session_futures",
         sa.Column("session_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("step", sa.BigInteger(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("block", sa.BigInteger(), nullable=False),
+        sa.Column("own", sa.Boolean(), nullable=False),
+        sa.Column("cells", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(
             ["session_id"], ["sessions.id"], name=op.f("fk_session_futures_session_id"), ondelete="CASCADE"
         ),
-        sa.PrimaryKeyConstraint("session_id", "step", "name", name=op.f("pk_session_futures")),
-        sqlite_with_rowid=False,
+        sa.PrimaryKeyConstraint("session_id", "block", "own", name=op.f("pk_session_futures")),
     )
     op.create_table(
         "snapshots",

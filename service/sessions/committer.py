@@ -66,37 +66,40 @@ class Committer:
             tasks = [task for tasks, _, _ in requests for task in tasks]
             try:
                 for start in range(0, len(tasks), _TASKS_PER_COMMIT):
-                    self._commit_apart(tasks[start : start + _TASKS_PER_COMMIT])
+                    self._serve(tasks[start : start + _TASKS_PER_COMMIT])
             except Exception as error:
                 self._loop.call_soon_threadsafe(self._settle, requests, error)
             else:
                 self._loop.call_soon_threadsafe(self._settle, requests, None)
 
-    def _commit_apart(self, tasks: Sequence[Task]) -> None:
-        """A session that cannot be served, say for damaged weights, must not fail the others in its batch."""
+    def _serve(self, tasks: Sequence[Task]) -> None:
         try:
-            self._commit(tasks)
+            while tasks:
+                tasks = self._commit(tasks)
         except Exception as error:
             if explain(error):
                 raise
-            for task in tasks:
-                task.clear()
-            if len(tasks) == 1:
-                logger.exception("A session could not be served", extra={"session": tasks[0].session})
-                tasks[0].error = Unavailable(
-                    f"Session {tasks[0].session!r} cannot be served. The server's log says why."
-                )
-                return
-            self._commit_apart(tasks[: len(tasks) // 2])
-            self._commit_apart(tasks[len(tasks) // 2 :])
+            self._serve_apart(tasks)
 
-    def _commit(self, tasks: Sequence[Task]) -> None:
+    def _serve_apart(self, tasks: Sequence[Task]) -> None:
+        """A session that cannot be served, say for damaged weights, must not fail the others in its batch."""
+        for task in tasks:
+            task.clear()
+        if len(tasks) > 1:
+            self._serve(tasks[: len(tasks) // 2])
+            self._serve(tasks[len(tasks) // 2 :])
+        else:
+            logger.exception("A session could not be served", extra={"session": tasks[0].session})
+            tasks[0].error = Unavailable(f"Session {tasks[0].session!r} cannot be served. The server's log says why.")
+
+    def _commit(self, tasks: Sequence[Task]) -> list[Task]:
         writes = any(task.readings for task in tasks)
         with self._database.write() if writes else self._database.read() as db:
             if not writes:
                 hold_one_view(db)
-            lives = batch.serve(db, tasks, self._cache, self._versions, writes)
+            lives, left = batch.serve(db, tasks, self._cache, self._versions, writes)
         self._cache.put(lives)
+        return left
 
     def _settle(self, requests: list[_Request], error: Exception | None) -> None:
         for _, rows, done in requests:

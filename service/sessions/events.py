@@ -67,7 +67,7 @@ async def open_stream(
 async def _events(committer: Committer, watcher: Watcher, task: Task) -> AsyncIterator[dict[str, Any]]:
     sent = None
     with watcher.watch(task.session) as changed:
-        while task.reply is not None:
+        while True:
             if sent != (current := (task.reached, task.reply["version"], task.reply["cutoff"])):
                 sent = current
                 yield {"id": str(task.reached), "event": "forecast", "data": to_json(task.reply).decode()}

@@ -14,6 +14,7 @@ from service.db.tables.sessions import sessions
 from service.errors import Conflict, InvalidData
 from service.models.store import find_model
 from service.sessions import live
+from service.sessions.entries import CELLS
 from service.sessions.history import EARLIEST, LATEST, Histories
 from service.sessions.layout import Layout, load_layout
 from service.sessions.live import Live
@@ -61,7 +62,7 @@ def _with_streamed_labels(database: Database, ids: Sequence[int], rules: Rules) 
     for session, histories in _histories(database, ids) if labels else ():
         entries = histories.log.entries(session, EARLIEST, LATEST)
         for name in labels.keys() & session.layout.names:
-            position = session.layout.positions[name] + 2
+            position = session.layout.positions[name] + CELLS
             labels[name].update(entry[position] for entry in entries if entry[position] is not None)
     return rules.with_labels({name: sorted(found) for name, found in labels.items()})
 

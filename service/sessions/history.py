@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from elman_engine.streaming import Floats, Integers
 from service.datasets import store
 from service.sessions import log
+from service.sessions.entries import STEP, Entry, of_matrix
 from service.sessions.live import Live
+from service.sessions.log import Span
 
 EARLIEST, LATEST = -(2**62), 2**62
-
-Span = tuple[Live, int, int]  # a session, a first step and a last step
 
 
 class Histories:
@@ -34,16 +34,14 @@ class Histories:
     def numbers(self, live: Live, first: int, last: int) -> tuple[Integers, Floats]:
         """Steps and their raw values. Where a step is repeated, its last row holds."""
         start, opening = self._opening_rows(live, first, last)
-        entries = self.log.entries(live, first, last)
-        logged_steps = np.array([entry[0] for entry in entries], dtype=np.int64)
-        steps = np.concatenate([np.arange(start, start + len(opening)), logged_steps])
-        return steps, np.concatenate([opening, live.layout.matrix([entry[2:] for entry in entries])])
+        steps, logged = self.log.numbers(live, first, last)
+        return np.concatenate([np.arange(start, start + len(opening)), steps]), np.concatenate([opening, logged])
 
-    def entries(self, live: Live, first: int, last: int) -> dict[int, log.Entry]:
+    def entries(self, live: Live, first: int, last: int) -> dict[int, Entry]:
         """The entry that holds for each step."""
         start, opening = self._opening_rows(live, first, last)
-        held = {step: [step, None, *cells] for step, cells in enumerate(live.layout.rows(opening), start)}
-        return held | {entry[0]: entry for entry in self.log.entries(live, first, last)}
+        opened = of_matrix(live.layout, range(start, start + len(opening)), opening)
+        return {entry[STEP]: entry for entry in opened + self.log.entries(live, first, last)}
 
     def _opening_rows(self, live: Live, first: int, last: int) -> tuple[int, Floats]:
         start, values = self._opening.get(live.id, (0, np.empty((0, len(live.layout.names)))))

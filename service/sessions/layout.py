@@ -1,6 +1,6 @@
 """A session's columns and grid, with the look-ups that every reading repeats."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -12,8 +12,9 @@ from service.datasets.rules import Rules
 from service.db.tables.sessions import rule_sets
 from service.errors import InvalidData
 
-# One step's values in the layout's columns, as they were sent: a counter is raw, a category is its label.
-Cells = list[float | str | None]
+# A value as it was sent: a counter is raw, a category is its label.
+Cell = float | str | None
+Cells = list[Cell]
 Label = str | int
 
 
@@ -22,7 +23,7 @@ class Layout:
         self.rules = rules
         self.names = [column.name for column in rules.columns]
         self.positions = {name: i for i, name in enumerate(self.names)}
-        self._categorical = any(column.categories is not None for column in rules.columns)
+        self.categorical = [i for i, column in enumerate(rules.columns) if column.categories is not None]
         self.labels = lru_cache(maxsize=1024)(self._labels)
         self.label = lru_cache(maxsize=16_384)(self._label)
         self._place_text = lru_cache(maxsize=1024)(rules.place)
@@ -56,19 +57,29 @@ class Layout:
             raise InvalidData(f"Unknown field {name[:80]!r}. The fields are {known}.", code="unknown_field")
         return self.positions[name]
 
-    def matrix(self, rows: Sequence[Cells]) -> Floats:
-        """Cells as numbers: a category becomes its code, and an empty cell NaN."""
-        if self._categorical:
-            rows = [[self.rules.code(i, cell) for i, cell in enumerate(row)] for row in rows]
-        return np.array(rows, dtype=np.float64).reshape(len(rows), len(self.names))
+    def numbers(self, position: int, cells: Sequence[Cell]) -> Floats:
+        """A column's cells as numbers: a category becomes its code, and an empty cell NaN."""
+        if position in self.categorical:
+            cells = [self.rules.code(position, cell) for cell in cells]
+        return np.array(cells, np.float64)
 
-    def rows(self, matrix: Floats) -> list[Cells]:
-        """The inverse of `matrix`."""
-        labels = [column.categories for column in self.rules.columns]
-        return [
-            [None if x != x else x if names is None else names[int(x)] for x, names in zip(row, labels, strict=True)]
-            for row in matrix.tolist()
-        ]
+    def matrix(self, rows: Sequence[Cells]) -> Floats:
+        """`numbers` for rows of all columns."""
+        if self.categorical and rows:
+            return np.column_stack([self.numbers(i, cells) for i, cells in enumerate(zip(*rows, strict=True))])
+        return np.array(rows, np.float64).reshape(len(rows), len(self.names))
+
+    def columns(self, matrix: Floats) -> list[Cells]:
+        """The inverse of `matrix`, by column."""
+        return to_cells(matrix.T, {i: self.rules.columns[i].categories or () for i in self.categorical})
+
+
+def to_cells(columns: Floats, labels: Mapping[int, Sequence[str]]) -> list[Cells]:
+    """Read NaN as an empty cell, and the numbers of some columns as positions among their labels."""
+    cells = np.where(np.isnan(columns), np.array(None), columns).tolist()
+    for i, names in labels.items():
+        cells[i] = [None if code is None else names[int(code)] for code in cells[i]]
+    return cells
 
 
 def load_layout(db: sa.Connection, rule_set_id: int) -> Layout:

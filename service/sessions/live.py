@@ -113,11 +113,10 @@ def save(db: sa.Connection, changed: Collection[Live]) -> None:
 def absences(db: sa.Connection, names: Collection[str]) -> dict[str, ServiceError]:
     """Say, for each name that is not an open session, whether it expired or never was one."""
     expired = set(_EXPIRED.run(db, [(name,) for name in names]).scalars())
-    advice = "Open it with PUT /v1/sessions/{id}."
     return {
-        name: Gone(f"Session {name!r} has expired. {advice}", code="session_expired")
+        name: Gone(f"Session {name!r} has expired. Open it again.", code="session_expired")
         if name in expired
-        else NotFound(f"There is no session {name!r}. {advice}", code="session_not_found")
+        else NotFound(f"There is no session {name!r}. Open it first.", code="session_not_found")
         for name in names
     }
 

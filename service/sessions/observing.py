@@ -55,7 +55,7 @@ async def _read(task: Task, done: "asyncio.Future[None]") -> Reply:
     await done
     if task.error:
         raise task.error
-    return task.reply or {}
+    return task.reply
 
 
 def observe_many(committer: Committer, rows: Sequence[Row], terms: Terms) -> Awaitable[Reply]:
@@ -88,5 +88,5 @@ async def _observed_many(
     ]
     counts = replies.tally([reading for _, reading in sent])
     errors = len(sent) - counts["accepted"] - counts["duplicates"]
-    forecasts = [task.reply for task in tasks.values() if task.reply]
+    forecasts = [task.reply for task in tasks.values() if task.reply and not task.error]
     return counts | {"errors": errors, "results": results, "forecasts": forecasts}

@@ -19,6 +19,7 @@ from service.errors import Conflict, InvalidData, NotFound, ServiceError
 from service.models.panels import history_lengths, revision_for
 from service.models.store import LoadedVersion, Reference, VersionCache, resolve
 from service.sessions import future, live, log
+from service.sessions.entries import Entry, of_matrix
 from service.sessions.layout import Layout
 from service.sessions.schemas import BulkOpening, Opening, addressable
 from service.web.problems import problem
@@ -44,8 +45,8 @@ class Start:
     digest: str
     phase: int | None = None
     last_step: int | None = None
-    entries: list[log.Entry] = field(default_factory=list)
-    futures: list[tuple[int, future.Values]] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    futures: future.Values = field(default_factory=dict)
 
 
 def open_one(database: Database, versions: VersionCache, name: str, request: Opening) -> bool:
@@ -92,7 +93,7 @@ def open_many(database: Database, versions: VersionCache, request: BulkOpening) 
             addressable(start.name)
             usable.append(start)
         except ValueError as error:
-            outcomes[start.name] = InvalidData(f"{error}. Open this series with PUT, under another id.")
+            outcomes[start.name] = InvalidData(f"{error}. Open this series alone, under another id.")
     for first in range(0, len(usable), _SESSIONS_PER_TRANSACTION):
         part = usable[first : first + _SESSIONS_PER_TRANSACTION]
         with database.write() as db:
@@ -151,7 +152,7 @@ def _place_in_dataset(
 ) -> list[Start]:
     """Set each start to the end of its series, and return those that have one."""
     by_id = {start.unique_id: start for start in starts}
-    if _known_ahead(version):
+    if future.known_ahead(version):
         layout = Layout(revision.rules)
         for series in datasets.read_series(db, revision, list(by_id)):
             _end_of_history(version, layout, series, by_id[series.unique_id])
@@ -170,32 +171,24 @@ def _place_after_history(version: LoadedVersion, start: Start, history: Any) -> 
         values = series.values[: _end_of_history(version, layout, series, start)]
         # Empty rows are implied, save the first and the last.
         kept = np.union1d(np.flatnonzero(~np.isnan(values).all(axis=1)), np.array([0, len(values) - 1])[: len(values)])
-        steps = (series.first_step + kept).tolist()
-        start.entries = [[step, None, *cells] for step, cells in zip(steps, layout.rows(values[kept]), strict=True)]
-
-
-def _known_ahead(version: LoadedVersion) -> Sequence[str]:
-    return version.model.roles.futr_exog_list if version.model.kind == "forecast" else ()
+        start.entries = of_matrix(layout, (series.first_step + kept).tolist(), values[kept])
 
 
 def _end_of_history(version: LoadedVersion, layout: Layout, series: datasets.Series, start: Start) -> int:
     """Start after the series' history, and keep the known-future rows that follow it. Return the history's length."""
     length = len(series.values)
-    if names := _known_ahead(version):
+    if names := future.known_ahead(version):
         assert version.model.kind == "forecast"
         panel = datasets.to_panel(layout.rules, [series], version.model.columns)
         length = int(history_lengths(panel, version.model.roles)[0])
-        start.futures = [
-            (step, {name: cells[layout.positions[name]] for name in names})
-            for step, cells in enumerate(layout.rows(series.values[length:]), series.first_step + length)
-        ]
+        start.futures = future.of_matrix(layout, series.first_step + length, series.values[length:], names)
     start.phase, start.last_step = series.phase, series.first_step + length - 1
     return length
 
 
 def _create(
     db: sa.Connection, model: str, version: LoadedVersion, rules: Rules, revision_id: int | None, starts: list[Start]
-) -> set[str]:
+) -> dict[str, int]:
     reference = resolve(db, model, lock=True)
     if reference.version_id != version.id:
         raise Conflict(f"{model} moved to another version during this request. Send it again.", code="alias_moved")
@@ -218,19 +211,19 @@ def _rule_set_id(db: sa.Connection, rules: Rules) -> int:
     return db.execute(sa.select(rule_sets.c.id).where(rule_sets.c.digest == digest)).scalar_one()
 
 
-def create(db: sa.Connection, shared: dict[str, Any], starts: Sequence[Start]) -> set[str]:
-    """Insert the sessions whose names are free, and return those names. `shared` has their foreign keys."""
+def create(db: sa.Connection, shared: dict[str, Any], starts: Sequence[Start]) -> dict[str, int]:
+    """Insert the sessions whose names are free, and return their ids by name. `shared` has their foreign keys."""
     statement = insert(db.dialect.name, sessions).on_conflict_do_nothing().returning(sessions.c.name, sessions.c.id)
     ids = {row.name: row.id for row in db.execute(statement, list(_rows(shared, starts)))}
     _REVIVE.run(db, [(name,) for name in ids])
     created = [start for start in starts if start.name in ids]
-    future.store_own(db, [(ids[start.name], step, values) for start in created for step, values in start.futures])
+    future.store(db, {ids[start.name]: start.futures for start in created}, own=False)
     for start in created:
         if start.entries:
             session = live.find(db, start.name)
             log.store(db, log.append(session, start.entries))
             live.save(db, [session])
-    return set(ids)
+    return ids
 
 
 def _rows(shared: dict[str, Any], starts: Sequence[Start]) -> Iterator[dict[str, Any]]:

@@ -1,19 +1,18 @@
 """List, inspect, reset and close sessions, read their history, and store their future values."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
-import orjson
 import sqlalchemy as sa
 
 from service.db import Database
-from service.db.rows import hold_one_view
+from service.db.rows import hold_one_view, upsert
 from service.db.tables.models import aliases, models, versions
 from service.db.tables.sessions import expired_sessions, session_futures, sessions
 from service.errors import InvalidData
 from service.models.store import VersionCache, find_model, resolve
 from service.sessions import future, live, log, opening, replies
+from service.sessions.entries import CELLS, Entry
 from service.sessions.history import Histories
 from service.sessions.layout import Layout, load_layout
 from service.sessions.schemas import HistoryQuery, LiveScores, ModelScores, Row, Session, SessionQuery
@@ -75,7 +74,7 @@ def _session(row: sa.RowMapping, layout: Layout) -> Session:
         timezone=layout.rules.grid.timezone,
         columns=layout.names,
         cutoff=None if row["last_step"] is None else layout.label(row["phase"], row["last_step"]),
-        logged=row["entries"],
+        logged=row["entries"] - row["opening_entries"],
         scores=LiveScores.model_validate({**row, **unscored}),
     )
 
@@ -113,7 +112,7 @@ def history(database: Database, name: str, query: HistoryQuery) -> dict[str, Any
     return {"session": name, "timezone": session.layout.rules.grid.timezone, "history": table}
 
 
-def _count_increments(session: live.Live, histories: Histories, entries: dict[int, log.Entry], start: int) -> None:
+def _count_increments(session: live.Live, histories: Histories, entries: dict[int, Entry], start: int) -> None:
     """Put the increments that the model reads in place of the counters' values."""
     rules, last = session.layout.rules, max(entries)
     steps, raw = histories.numbers(session, start, last)
@@ -122,7 +121,7 @@ def _count_increments(session: live.Live, histories: Histories, entries: dict[in
     values = rules.increments(values, np.array([0, len(values)]))
     for position in map(rules.names.index, rules.counters):
         for step, entry in entries.items():
-            entry[position + 2] = float(values[step - start, position])
+            entry[position + CELLS] = float(values[step - start, position])
 
 
 def reset(database: Database, name: str) -> None:
@@ -133,14 +132,14 @@ def reset(database: Database, name: str) -> None:
         entries, end = log.after(db, session, 0, row["opening_entries"])
         # Retention may have cut the start of the log.
         entries = entries[: max(0, row["opening_entries"] - (end - len(entries)))]
-        ahead: dict[int, future.Values] = defaultdict(dict)
-        for stored in db.execute(sa.select(session_futures).where(session_futures.c.session_id == session.id)):
-            ahead[stored.step][stored.name] = orjson.loads(stored.value)
+        futures = db.execute(sa.select(session_futures).where(session_futures.c.session_id == session.id)).all()
         start = opening.Start(name, session.unique_id, row["opening_digest"], entries=entries)
         if entries or session.revision_id:
-            start.phase, start.last_step, start.futures = session.phase, session.opening_step, list(ahead.items())
+            start.phase, start.last_step = session.phase, session.opening_step
         db.execute(sessions.delete().where(sessions.c.id == session.id))
-        opening.create(db, {key.parent.name: row[key.parent.name] for key in sessions.foreign_keys}, [start])
+        ids = opening.create(db, {key.parent.name: row[key.parent.name] for key in sessions.foreign_keys}, [start])
+        if start.phase is not None:
+            upsert(db, session_futures, [stored._asdict() | {"session_id": ids[name]} for stored in futures])
 
 
 def close(database: Database, name: str) -> None:
@@ -156,14 +155,13 @@ def store_future(database: Database, name: str, rows: list[Row]) -> None:
         session = live.find(db, name, lock=True)
         if session.last_step is None:
             raise InvalidData(f"Session {name!r} has no reading yet, so its times are not settled. Send one first.")
-        placed = future.read_rows(session.layout, rows, session.phase)
-        future.store_own(db, [(session.id, step, values) for _, step, values in placed])
+        future.store(db, {session.id: future.read_rows(session.layout, rows, session.phase)}, own=True)
 
 
 def store_model_future(database: Database, cache: VersionCache, model: str, rows: list[Row]) -> None:
     with database.read() as db:
         version = cache.get(db, resolve(db, model).version_id)
     layout = Layout(version.rules)
-    placed = [(layout.label(phase, step), values) for phase, step, values in future.read_rows(layout, rows, None)]
+    values = future.read_rows(layout, rows, layout.rules.phase)
     with database.write() as db:
-        future.store_shared(db, find_model(db, version.name, lock=True), placed)
+        future.store_for_model(db, find_model(db, version.name, lock=True), layout, layout.rules.phase, values)

@@ -1,67 +1,33 @@
-"""Rebuild a session's state from a snapshot and the log, and keep the snapshots that make that quick.
+"""Keep the saved states that a rebuild starts from."""
 
-A state that is rebuilt after a restart equals, to the last bit, the one that was lost. Either it
-descends from a snapshot or from the opening rows, and the rebuild takes the same path, or it is saved
-with the session's next reading.
-"""
+from collections.abc import Sequence
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
 import sqlalchemy as sa
 
-from elman_engine.streaming import Model
-from service.db.rows import ManyRows, upsert
-from service.db.tables.sessions import session_futures, snapshots
+from service.db.rows import upsert
+from service.db.tables.sessions import snapshots
 from service.models.store import LoadedVersion
-from service.sessions import log
-from service.sessions.history import EARLIEST, Histories
-from service.sessions.live import Live, State
-from service.sessions.streams import Streams, Stretches
+from service.sessions import future
+from service.sessions.live import Live
 
 SNAPSHOT_STEPS = 256
 # Late readings up to this age, and a change of version, start from a snapshot.
 _KEPT_STEPS = 768
-_MIN_REPLAY_STEPS = 10_000
-_ROWS_AT_ONCE = 500_000
 
-_key = [snapshots.c.session_id, snapshots.c.step]
-_LIST = ManyRows(
-    [snapshots.c.session_id],
-    lambda given: sa.select(*_key, snapshots.c.version_id, snapshots.c.statistics_key).join(
-        given, given.c.session_id == snapshots.c.session_id
-    ),
-)
-_FETCH = ManyRows(
-    _key,
-    lambda given: sa.select(*_key, snapshots.c.carry, snapshots.c.statistics, snapshots.c.hidden).join(
-        given, (given.c.session_id == snapshots.c.session_id) & (given.c.step == snapshots.c.step)
-    ),
-)
 _session, _step = sa.bindparam("session", type_=sa.BigInteger), sa.bindparam("at", type_=sa.BigInteger)
 _older = snapshots.alias()
 _newest_old = sa.select(sa.func.max(_older.c.step)).where(_older.c.session_id == _session, _older.c.step <= _step)
 _PRUNE = snapshots.delete().where(snapshots.c.session_id == _session, snapshots.c.step < _newest_old.scalar_subquery())
-_PRUNE_FUTURES = session_futures.delete().where(
-    session_futures.c.session_id == _session, session_futures.c.step < _step
-)
 _DISCARD = snapshots.delete().where(snapshots.c.session_id == _session, snapshots.c.step >= _step)
 
 
-def _is_due(session_id: int, step: int, base_step: int) -> bool:
+def is_due(session_id: int, step: int, base_step: int) -> bool:
     """Once in `SNAPSHOT_STEPS`. Sessions are staggered, so that they are not all saved on one tick."""
     return step - (step + session_id) % SNAPSHOT_STEPS > base_step
 
 
-def oldest_step(last_step: int, model: Model) -> int:
-    """The first step that a rebuild without a snapshot reads. Nothing older shows in a forecast."""
-    return last_step - max(model.history_steps, _MIN_REPLAY_STEPS)
-
-
 def save_due(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> None:
-    due = [(live.id, s) for live in lives if (s := live.state) and _is_due(live.id, s.step, s.base_step)]
+    due = [(live.id, s) for live in lives if (s := live.state) and is_due(live.id, s.step, s.base_step)]
     if not due:
         return
     shared = {"version_id": version.id, "statistics_key": version.model.statistics_key}
@@ -70,9 +36,9 @@ def save_due(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -
         for key, s in due
     ]
     upsert(db, snapshots, rows)
-    old = [{"session": key, "at": state.step - _KEPT_STEPS} for key, state in due]
-    db.execute(_PRUNE, old)
-    db.execute(_PRUNE_FUTURES, old)
+    kept_steps = {key: state.step - _KEPT_STEPS for key, state in due}
+    db.execute(_PRUNE, [{"session": key, "at": step} for key, step in kept_steps.items()])
+    future.prune(db, kept_steps)
     for _, state in due:
         state.base_step = state.step
 
@@ -83,98 +49,3 @@ def discard(db: sa.Connection, changed: Sequence[tuple[Live, int]]) -> None:
         db.execute(_DISCARD, [{"session": live.id, "at": step} for live, step in changed])
     for live, _ in changed:
         live.state = None
-
-
-@dataclass(slots=True)
-class _Plan:
-    live: Live
-    last_step: int
-    first_step: int  # the first to replay
-    network_step: int  # the first for which the hidden state is kept up too
-    base_step: int = EARLIEST  # of the result; by default, it is saved at the first chance
-    start: State | None = None
-    from_snapshot: bool = False
-
-
-def restore(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> None:
-    """Bring each session that has readings to its current state under `version`."""
-    behind = [live for live in lives if live.state is None or live.state_entries is not None]
-    plans = _plans(db, version, behind) if behind else []
-    histories = Histories(db, [(p.live, p.first_step, p.last_step) for p in plans if p.first_step <= p.last_step])
-    for group in _groups(plans):
-        _replay(version, group, histories)
-        if len(group) < len(plans):
-            # PostgreSQL ends a transaction that has been idle for as long as many long replays take.
-            db.execute(sa.select(1))
-
-
-def _plans(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> list[_Plan]:
-    saved = defaultdict(list)
-    for key, step, version_id, statistics_key in _LIST.run(db, [(live.id,) for live in lives]):
-        if statistics_key == version.model.statistics_key:
-            saved[key].append((step, version_id))
-    plans = {
-        live.id: _plan(version, live, live.last_step, saved[live.id]) for live in lives if live.last_step is not None
-    }
-    if wanted := [(key, plan.first_step - 1) for key, plan in plans.items() if plan.from_snapshot]:
-        for key, step, carry, statistics, hidden in _FETCH.run(db, wanted):
-            usable_hidden = hidden if plans[key].network_step == EARLIEST else b""
-            plans[key].start = State(step, version.id, carry, statistics, usable_hidden, step)
-    return list(plans.values())
-
-
-def _plan(version: LoadedVersion, live: Live, last_step: int, saved: Sequence[tuple[int, int]]) -> _Plan:
-    """Start from the cached state, this version's snapshot, any version's statistics, or nothing, in that order."""
-    model = version.model
-    own = max((step for step, version_id in saved if version_id == version.id), default=EARLIEST)
-    if (cached := _still_valid(live)) and cached.base_step >= own:
-        return _Plan(live, last_step, cached.step + 1, EARLIEST, cached.base_step, cached)
-    oldest, warm = oldest_step(last_step, model), last_step - model.warmup_steps
-    if own >= oldest:
-        return _Plan(live, last_step, own + 1, EARLIEST, own, from_snapshot=True)
-    if old_enough := [step for step, _ in saved if oldest <= step < warm]:
-        return _Plan(live, last_step, max(old_enough) + 1, warm, from_snapshot=True)
-    if (opened := live.opening_step) is None:
-        # One that is too young to have been saved is replayed whole.
-        return _Plan(live, last_step, oldest, warm - SNAPSHOT_STEPS)
-    if _is_due(live.id, last_step, opened):
-        return _Plan(live, last_step, oldest, warm)
-    return _Plan(live, last_step, oldest_step(opened, model), opened - model.warmup_steps, opened)
-
-
-def _still_valid(live: Live) -> State | None:
-    """The cached state, if all that another process has logged since lies after it."""
-    state, seen, live.state_entries = live.state, live.state_entries, None
-    if state is None or seen is None or not 0 < live.entries - seen <= len(tail := log.tail(live)):
-        return None
-    return state if all(entry[0] > state.step for entry in tail[seen - live.entries :]) else None
-
-
-def _groups(plans: Sequence[_Plan]) -> Iterator[list[_Plan]]:
-    group: list[_Plan] = []
-    rows = 0
-    for plan in plans:
-        group.append(plan)
-        rows += plan.last_step - plan.first_step + 1
-        if rows > _ROWS_AT_ONCE or plan is plans[-1]:
-            yield group
-            group, rows = [], 0
-
-
-def _replay(version: LoadedVersion, plans: Sequence[_Plan], histories: Histories) -> None:
-    parts = [histories.numbers(plan.live, plan.first_step, plan.last_step) for plan in plans]
-    # A state that has seen nothing starts at the first reading.
-    plans = [
-        plan if plan.start else replace(plan, first_step=int(steps.min(initial=plan.last_step)))
-        for plan, (steps, _) in zip(plans, parts, strict=True)
-    ]
-    slots = np.arange(len(plans))
-    phases, first_steps, last_steps, network_steps = np.array(
-        [(plan.live.phase, plan.first_step, plan.last_step, plan.network_step) for plan in plans]
-    ).T
-    owners = slots.repeat([len(steps) for steps, _ in parts])
-    steps, raw = map(np.concatenate, zip(*parts, strict=True))
-    streams = Streams(version, plans[0].live.layout, [plan.start for plan in plans])
-    streams.absorb(Stretches(slots, phases, first_steps, last_steps, owners, steps, raw), network_steps)
-    for slot, plan in enumerate(plans):
-        plan.live.state = streams.state(slot, plan.last_step, plan.base_step)

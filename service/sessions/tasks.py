@@ -1,11 +1,13 @@
 """What a request asks of one session, and what came of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from service.errors import ServiceError
 from service.models.bands import Bands
-from service.sessions.layout import Cells
+from service.sessions.layout import Cell
+from service.sessions.live import Live
 
 MAX_SKIPPED_PER_SESSION = 1_000_000
 MAX_SKIPPED_PER_REQUEST = 5_000_000
@@ -35,11 +37,11 @@ class Reading:
     """One observation on its way into the log."""
 
     row: dict[str, Any]
-    cells: Cells | None = None
     step: int = 0
+    cells: Sequence[Cell] = ()
     # The other step that a repeated local time can mean, until the reading is placed.
     later_step: int | None = None
-    status: str = ""  # accepted, late, replaced, too_old, duplicate or error
+    status: str = ""  # accepted, late, replaced, too_old or duplicate, unless there is an error
     error: ServiceError | None = None
     skipped: int = 0
     # [anomaly score, anomaly] from a forecaster, or the outputs of a sequence model.
@@ -52,15 +54,19 @@ class Task:
     session: str
     terms: Terms
     readings: list[Reading] = field(default_factory=list)
+    phase: int | None = None  # where the readings come with their steps, the phase that those are on
     what_if: list[dict[str, Any]] | None = None  # known-future rows for this forecast alone
     after: int | None = None  # also answer with the log's entries after this position
     error: ServiceError | None = None
-    reply: dict[str, Any] | None = None
+    reply: dict[str, Any] = field(default_factory=dict)
     reached: int | None = None  # the position after the entries in the reply
 
     def clear(self) -> None:
         """Forget the outcome of an attempt that was rolled back."""
-        self.error = self.reply = None
+        self.error, self.reply = None, {}
         for reading in self.readings:
             reading.error = reading.answer = reading.later_step = None
             reading.skipped = 0
+
+
+Turn = tuple[Task, Live]

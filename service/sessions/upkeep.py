@@ -11,7 +11,7 @@ from service.db.rows import upsert
 from service.db.tables.sessions import expired_sessions, segments, sessions, snapshots
 from service.models.store import VersionCache
 from service.sessions import live
-from service.sessions.snapshots import oldest_step
+from service.sessions.rebuilding import oldest_step
 from service.settings import Settings
 
 logger = logging.getLogger(__name__)

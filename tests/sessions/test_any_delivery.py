@@ -33,7 +33,7 @@ def test_any_mix_of_faults_ends_at_the_in_order_forecast(server, fleet):
     class Delivery(RuleBasedStateMachine):
         @initialize(opening=st.sampled_from([{"unique_id": "m1"}, {"history": fleet.past[-90:]}, {}]))
         def open(self, opening):
-            self.opening, self.delivered, self.logged, self.head = opening, {}, len(opening.get("history", ())), 0
+            self.opening, self.delivered, self.logged, self.head = opening, {}, 0, 0
             self.session = open_session(replicas[0].api, fleet.model, **opening)
 
         def deliver(self, to, positions, bulk=False):

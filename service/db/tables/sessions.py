@@ -62,7 +62,11 @@ segments = sa.Table(
     sa.Column("entries", sa.BigInteger, primary_key=True),
     sa.Column("low_step", sa.BigInteger, nullable=False),
     created_column(),
-    sa.Column("data", sa.LargeBinary, nullable=False),
+    # `service.sessions.entries.Packed` describes these.
+    sa.Column("length", sa.Integer, nullable=False),
+    sa.Column("labels", sa.LargeBinary, nullable=False),
+    sa.Column("numbers", sa.LargeBinary, nullable=False),
+    sa.Column("notes", sa.LargeBinary, nullable=False),
 )
 
 # A cache: deleting any of these rows loses nothing. So `version_id` holds no version back.
@@ -78,22 +82,22 @@ snapshots = sa.Table(
     sa.Column("statistics", sa.LargeBinary, nullable=False),
 )
 
+# `cells` is JSON: for each column, its [step, value] pairs. Those that are not `own` came as the last rows of data.
 session_futures = sa.Table(
     "session_futures",
     metadata,
     _owner(),
-    sa.Column("step", sa.BigInteger, primary_key=True),
-    sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("value", sa.Text, nullable=False),
-    sqlite_with_rowid=False,
+    sa.Column("block", sa.BigInteger, primary_key=True),
+    sa.Column("own", sa.Boolean, primary_key=True),
+    sa.Column("cells", sa.Text, nullable=False),
 )
 
-# Keyed by the written time, since each session has its own phase on the grid.
+# Keyed by moment and not by step, since each session has its own phase on the grid. `value` is JSON.
 model_futures = sa.Table(
     "model_futures",
     metadata,
     sa.Column("model_id", sa.ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
-    sa.Column("ds", sa.Text, primary_key=True),
+    sa.Column("moment", sa.BigInteger, primary_key=True),
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("value", sa.Text, nullable=False),
     sqlite_with_rowid=False,
