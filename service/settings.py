@@ -26,7 +26,7 @@ class Settings(BaseSettings):
     session_expiry_seconds: float | None = Field(
         None, gt=0, description="Expire a session after this long without a reading. By default, never."
     )
-    log_retention_seconds: float | None = Field(
+    reading_retention_seconds: float | None = Field(
         None, gt=0, description="Delete readings this long after they arrived, once no forecast depends on them."
     )
     worker_timeout_seconds: float = Field(15, gt=0, description="Replace a worker that is silent for this long.")

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from service.db import Database
 from service.db.failures import explain
-from service.db.rows import hold_one_view
 from service.errors import Overloaded, Unavailable
 from service.models.store import VersionCache
 from service.sessions import batch
@@ -95,8 +94,6 @@ class Committer:
     def _commit(self, tasks: Sequence[Task]) -> list[Task]:
         writes = any(task.readings for task in tasks)
         with self._database.write() if writes else self._database.read() as db:
-            if not writes:
-                hold_one_view(db)
             lives, left = batch.serve(db, tasks, self._cache, self._versions, writes)
         self._cache.put(lives)
         return left

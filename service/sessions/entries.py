@@ -19,6 +19,13 @@ Entry = list[Any]
 STEP, ANSWER, ASSUMED, CELLS = range(4)
 
 
+def rows_to_log(matrix: Floats) -> Integers:
+    """Among the rows of consecutive steps, empty ones are implied, save the first and the last."""
+    kept = np.array(~np.isnan(matrix).all(axis=1))
+    kept[:1] = kept[-1:] = True
+    return kept.nonzero()[0]
+
+
 def of_matrix(layout: Layout, steps: Iterable[int], matrix: Floats) -> list[Entry]:
     """Entries for rows that no model has answered."""
     return [[step, None, None, *cells] for step, *cells in zip(steps, *layout.columns(matrix), strict=True)]

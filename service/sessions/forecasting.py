@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from elman_engine.streaming import Floats
 from service.errors import InvalidData
 from service.sessions import future
-from service.sessions.layout import Label
+from service.sessions.layout import Cells, Label
 from service.sessions.live import Live
 from service.sessions.streams import Streams
 from service.sessions.tasks import Task, Turn, Wanted
@@ -54,7 +54,8 @@ def _known_future(
     futures, layout, names = future.Futures(db, spans), turns[0][1].layout, model.roles.futr_exog_list
     # Sessions with no values of their own have the same future at the same time.
     distinct: dict[object, int] = {}
-    chosen, tables = [], []
+    tables: list[list[Cells]] = []  # each by column
+    chosen = []
     for (task, _), span in zip(turns, spans, strict=True):
         live, first, last = span
         key = live.id if task.what_if or futures.has_its_own(live) else (live.phase, first)

@@ -11,9 +11,12 @@ import numpy as np
 import orjson
 import sqlalchemy as sa
 
+from service.datasets.rules import Rules
+from service.datasets.store import Series, to_panel
 from service.db.rows import ManyRows, upsert
 from service.db.tables.sessions import model_futures, session_futures
 from service.errors import InvalidData
+from service.models.panels import history_lengths
 from service.models.store import LoadedVersion
 from service.sessions.layout import Cell, Layout
 from service.sessions.live import Live
@@ -51,6 +54,13 @@ def known_ahead(version: LoadedVersion) -> Sequence[str]:
     return version.model.roles.futr_exog_list if version.model.kind == "forecast" else ()
 
 
+def history_length(version: LoadedVersion, rules: Rules, series: Series) -> int:
+    """The rows of a series before its future: the last ones, where they have known-future values and no target."""
+    if version.model.kind != "forecast" or not known_ahead(version):
+        return len(series.values)
+    return int(history_lengths(to_panel(rules, [series], version.model.columns), version.model.roles)[0])
+
+
 def read_rows(layout: Layout, rows: Sequence[dict[str, Any]], phase: int) -> Values:
     """Place the rows of a request. A null is kept, as it withdraws a value."""
     values: Values = defaultdict(dict)
@@ -59,7 +69,6 @@ def read_rows(layout: Layout, rows: Sequence[dict[str, Any]], phase: int) -> Val
         try:
             if row.get("ds") is None:
                 raise InvalidData("A future value needs its `ds`.")
-            refuse_counters(layout, row)
             steps, _ = layout.place(row["ds"], phase)
             cells = layout.cells(row)
         except InvalidData as error:
@@ -76,16 +85,36 @@ def read_rows(layout: Layout, rows: Sequence[dict[str, Any]], phase: int) -> Val
 def of_matrix(layout: Layout, first_step: int, matrix: np.ndarray, names: Iterable[str]) -> Values:
     """The values that consecutive rows hold in some of their columns."""
     columns = layout.columns(matrix)
-    found = {
+    found: Values = {
         name: {step: cell for step, cell in enumerate(columns[layout.positions[name]], first_step) if cell is not None}
         for name in names
     }
     return {name: cells for name, cells in found.items() if cells}
 
 
-def refuse_counters(layout: Layout, names: Iterable[str]) -> None:
-    if counters := [name for name in names if name in layout.rules.counters]:
-        raise InvalidData(f"{counters[0]!r} is a counter, whose readings cannot be known ahead.")
+def on_phase(layout: Layout, values: Values, phase: int, new_phase: int) -> Values:
+    """Move each value to the nearest step of a series on another phase."""
+    if phase == new_phase:
+        return values
+    grid = layout.rules.grid
+    steps = {
+        name: grid.nearest(grid.moments(np.array(list(cells)), phase), new_phase) for name, cells in values.items()
+    }
+    return {name: dict(zip(steps[name].tolist(), cells.values(), strict=True)) for name, cells in values.items()}
+
+
+def count(values: Values) -> int:
+    """The number of steps that have a value."""
+    return len(set().union(*values.values()))
+
+
+def check_columns(version: LoadedVersion, layout: Layout, names: Iterable[str]) -> None:
+    """Any other column may be stored, as the next version may need it."""
+    for name in names:
+        if name in layout.rules.counters or (
+            version.model.kind == "forecast" and name == version.model.columns[0].name
+        ):
+            raise InvalidData(f"{name!r} is the target or a counter, and cannot be known ahead. Send it as a reading.")
 
 
 def store(db: sa.Connection, by_session: dict[int, Values], *, own: bool) -> None:

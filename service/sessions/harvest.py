@@ -9,14 +9,12 @@ import sqlalchemy as sa
 from service.datasets import store as datasets
 from service.datasets.rules import Rules
 from service.db import Database
-from service.db.rows import hold_one_view
 from service.db.tables.sessions import sessions
 from service.errors import Conflict, InvalidData
-from service.models.store import find_model
-from service.sessions import live
+from service.sessions import fleet, live
 from service.sessions.entries import CELLS
 from service.sessions.history import EARLIEST, LATEST, Histories
-from service.sessions.layout import Layout, load_layout
+from service.sessions.layout import Layout
 from service.sessions.live import Live
 from service.sessions.schemas import Harvest
 from service.sessions.tasks import MAX_SKIPPED_PER_SESSION
@@ -28,33 +26,20 @@ def harvest(database: Database, model: str, request: Harvest) -> None:
     """Each session becomes the series named by its `unique_id`: its opening rows and its log."""
     with database.read() as db:
         query = sa.select(sessions.c.id, sessions.c.unique_id, sessions.c.rule_set_id).order_by(sessions.c.id)
-        query = query.where(sessions.c.model_id == find_model(db, model), sessions.c.last_step.is_not(None))
-        if request.prefix:
-            query = query.where(sa.func.substr(sessions.c.name, 1, len(request.prefix)) == request.prefix)
-        rows = db.execute(query).all()
-        rule_sets = [load_layout(db, key).rules for key in sorted({row.rule_set_id for row in rows})]
-    if not rows:
-        raise InvalidData(f"Model {model!r} has no such sessions with readings. Stream some first, or check `prefix`.")
+        rows = db.execute(
+            query.where(fleet.members(db, model, request.prefix), sessions.c.last_step.is_not(None))
+        ).all()
+        if not rows:
+            raise InvalidData(f"{model} has no such sessions with readings. Stream some first, or check `prefix`.")
+        rules = fleet.common_rules(db, [row.rule_set_id for row in rows])
     unique_id, count = Counter(row.unique_id for row in rows).most_common(1)[0]
     if count > 1:
         raise Conflict(f"{count} sessions continue series {unique_id!r}. Choose one set of them with `prefix`.")
     ids = [row.id for row in rows]
-    rules = _with_streamed_labels(database, ids, _common_rules(rule_sets))
+    rules = _with_streamed_labels(database, ids, rules)
     note = {"code": "from_sessions", "level": "info", "message": f"The sessions of model {model}."}
     series = (_series(session, histories, rules) for session, histories in _histories(database, ids))
     datasets.create(database, request.name, rules, series, {"notes": [note]})
-
-
-def _common_rules(rule_sets: Sequence[Rules]) -> Rules:
-    """The newest rules, with the categories of all."""
-    rules = rule_sets[-1]
-    for other in rule_sets[:-1]:
-        shared = tuple(column for column in rules.columns if column.name in {c.name for c in other.columns})
-        if misfit := other.fits(rules, shared):
-            raise Conflict(f"The sessions have different rules ({misfit}). Choose one set of them with `prefix`.")
-        names = {column.name for column in shared}
-        rules = rules.with_labels({c.name: c.categories for c in other.columns if c.categories and c.name in names})
-    return rules
 
 
 def _with_streamed_labels(database: Database, ids: Sequence[int], rules: Rules) -> Rules:
@@ -71,7 +56,6 @@ def _histories(database: Database, ids: Sequence[int]) -> Iterator[tuple[Live, H
     """No transaction is open while the caller works."""
     for first in range(0, len(ids), _SESSIONS_AT_ONCE):
         with database.read() as db:
-            hold_one_view(db)
             query = live.whole_rows.where(sessions.c.id.in_(ids[first : first + _SESSIONS_AT_ONCE]))
             lives = live.from_rows(db, db.execute(query))
             histories = Histories(db, [(session, EARLIEST, LATEST) for session in lives])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import sqlalchemy as sa
@@ -27,7 +28,9 @@ class Histories:
             if live.revision_id is not None and live.opening_step is not None and first <= live.opening_step:
                 wanted[live.revision_id][live.unique_id].append((live, first, min(last, live.opening_step)))
         for revision_id, by_series in wanted.items():
-            for series in store.read_series(db, store.revision(db, revision_id), list(by_series)):
+            _, firsts, lasts = zip(*chain.from_iterable(by_series.values()), strict=True)
+            steps = min(firsts), max(lasts) + 1
+            for series in store.read_series(db, store.revision(db, revision_id), list(by_series), steps):
                 for live, first, last in by_series[series.unique_id]:
                     self._opening[live.id] = _cut(series.first_step, series.values, first, last)
 

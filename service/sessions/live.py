@@ -116,9 +116,14 @@ def absences(db: sa.Connection, names: Collection[str]) -> dict[str, ServiceErro
     return {
         name: Gone(f"Session {name!r} has expired. Open it again.", code="session_expired")
         if name in expired
-        else NotFound(f"There is no session {name!r}. Open it first.", code="session_not_found")
+        else not_open(name)
         for name in names
     }
+
+
+def not_open(name: str, model: str | None = None) -> NotFound:
+    holder = f"{model} has" if model else "There is"
+    return NotFound(f"{holder} no session {name!r}. Open it first.", code="session_not_found")
 
 
 class Cache:

@@ -96,7 +96,7 @@ def store(db: sa.Connection, sealed: Sequence[Sealed]) -> None:
 
 def _merge(db: sa.Connection, leaving: dict[int, Sealed]) -> None:
     """Take the segments that began in a session's last block out of the table, and put them before its new entries."""
-    earlier = defaultdict(list)
+    earlier: dict[int, list[Entry]] = defaultdict(list)
     if leaving:
         for key, *packed in _FROM.run(db, [(key, one.block_start) for key, one in leaving.items()]).all():
             earlier[key] += Packed(*packed).entries(leaving[key].live.layout)

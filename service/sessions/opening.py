@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import orjson
 import sqlalchemy as sa
 
@@ -16,10 +15,10 @@ from service.db import Database
 from service.db.rows import ManyRows, insert
 from service.db.tables.sessions import expired_sessions, rule_sets, sessions
 from service.errors import Conflict, InvalidData, NotFound, ServiceError
-from service.models.panels import history_lengths, revision_for
+from service.models.panels import revision_for
 from service.models.store import LoadedVersion, Reference, VersionCache, resolve
 from service.sessions import future, live, log
-from service.sessions.entries import Entry, of_matrix
+from service.sessions.entries import Entry, of_matrix, rows_to_log
 from service.sessions.layout import Layout
 from service.sessions.schemas import BulkOpening, Opening, addressable
 from service.web.problems import problem
@@ -169,19 +168,15 @@ def _place_after_history(version: LoadedVersion, start: Start, history: Any) -> 
     for series in found:
         layout = Layout(version.rules)
         values = series.values[: _end_of_history(version, layout, series, start)]
-        # Empty rows are implied, save the first and the last.
-        kept = np.union1d(np.flatnonzero(~np.isnan(values).all(axis=1)), np.array([0, len(values) - 1])[: len(values)])
+        kept = rows_to_log(values)
         start.entries = of_matrix(layout, (series.first_step + kept).tolist(), values[kept])
 
 
 def _end_of_history(version: LoadedVersion, layout: Layout, series: datasets.Series, start: Start) -> int:
     """Start after the series' history, and keep the known-future rows that follow it. Return the history's length."""
-    length = len(series.values)
-    if names := future.known_ahead(version):
-        assert version.model.kind == "forecast"
-        panel = datasets.to_panel(layout.rules, [series], version.model.columns)
-        length = int(history_lengths(panel, version.model.roles)[0])
-        start.futures = future.of_matrix(layout, series.first_step + length, series.values[length:], names)
+    length = future.history_length(version, layout.rules, series)
+    ahead = series.values[length:]
+    start.futures = future.of_matrix(layout, series.first_step + length, ahead, future.known_ahead(version))
     start.phase, start.last_step = series.phase, series.first_step + length - 1
     return length
 
@@ -196,22 +191,23 @@ def _create(
         "model_id": reference.model_id,
         "alias_id": reference.alias_id,
         "version_id": None if reference.alias_id else reference.version_id,
-        "rule_set_id": _rule_set_id(db, rules),
+        "rule_set_id": store_rules(db, rules),
         "revision_id": revision_id,
     }
     try:
-        return create(db, shared, starts)
+        return _insert(db, shared, starts)
     except sa.exc.IntegrityError as error:
         raise Conflict("The dataset was deleted during this request. Open the session from `history`.") from error
 
 
-def _rule_set_id(db: sa.Connection, rules: Rules) -> int:
+def store_rules(db: sa.Connection, rules: Rules) -> int:
+    """Return the id of their rule set."""
     digest = _hash(stored := rules.to_json())
     db.execute(insert(db.dialect.name, rule_sets).on_conflict_do_nothing(), {"digest": digest, "rules": stored})
     return db.execute(sa.select(rule_sets.c.id).where(rule_sets.c.digest == digest)).scalar_one()
 
 
-def create(db: sa.Connection, shared: dict[str, Any], starts: Sequence[Start]) -> dict[str, int]:
+def _insert(db: sa.Connection, shared: dict[str, Any], starts: Sequence[Start]) -> dict[str, int]:
     """Insert the sessions whose names are free, and return their ids by name. `shared` has their foreign keys."""
     statement = insert(db.dialect.name, sessions).on_conflict_do_nothing().returning(sessions.c.name, sessions.c.id)
     ids = {row.name: row.id for row in db.execute(statement, list(_rows(shared, starts)))}

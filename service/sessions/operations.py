@@ -1,4 +1,4 @@
-"""List, inspect, reset and close sessions, read their history, and store their future values."""
+"""List, inspect and close sessions, read their history, and store their own future values."""
 
 from typing import Any
 
@@ -6,12 +6,11 @@ import numpy as np
 import sqlalchemy as sa
 
 from service.db import Database
-from service.db.rows import hold_one_view, upsert
 from service.db.tables.models import aliases, models, versions
-from service.db.tables.sessions import expired_sessions, session_futures, sessions
+from service.db.tables.sessions import expired_sessions, sessions
 from service.errors import InvalidData
-from service.models.store import VersionCache, find_model, resolve
-from service.sessions import future, live, log, opening, replies
+from service.models.store import VersionCache, find_model
+from service.sessions import future, live, replies
 from service.sessions.entries import CELLS, Entry
 from service.sessions.history import Histories
 from service.sessions.layout import Layout, load_layout
@@ -94,7 +93,6 @@ def model_scores(database: Database, name: str) -> ModelScores:
 def history(database: Database, name: str, query: HistoryQuery) -> dict[str, Any]:
     """The steps that hold a reading or an opening row, in order of time."""
     with database.read() as db:
-        hold_one_view(db)
         session = live.find(db, name)
         entries = {}
         if session.last_step is not None:
@@ -124,24 +122,6 @@ def _count_increments(session: live.Live, histories: Histories, entries: dict[in
             entry[position + CELLS] = float(values[step - start, position])
 
 
-def reset(database: Database, name: str) -> None:
-    """Go back to the opening rows. The session gets a new internal id, which voids every cache of it."""
-    with database.write() as db:
-        session = live.find(db, name, lock=True)
-        row = db.execute(sa.select(sessions).where(sessions.c.id == session.id)).mappings().one()
-        entries, end = log.after(db, session, 0, row["opening_entries"])
-        # Retention may have cut the start of the log.
-        entries = entries[: max(0, row["opening_entries"] - (end - len(entries)))]
-        futures = db.execute(sa.select(session_futures).where(session_futures.c.session_id == session.id)).all()
-        start = opening.Start(name, session.unique_id, row["opening_digest"], entries=entries)
-        if entries or session.revision_id:
-            start.phase, start.last_step = session.phase, session.opening_step
-        db.execute(sessions.delete().where(sessions.c.id == session.id))
-        ids = opening.create(db, {key.parent.name: row[key.parent.name] for key in sessions.foreign_keys}, [start])
-        if start.phase is not None:
-            upsert(db, session_futures, [stored._asdict() | {"session_id": ids[name]} for stored in futures])
-
-
 def close(database: Database, name: str) -> None:
     with database.write() as db:
         for table in (sessions, expired_sessions):
@@ -150,18 +130,11 @@ def close(database: Database, name: str) -> None:
         raise live.absences(db, [name])[name]
 
 
-def store_future(database: Database, name: str, rows: list[Row]) -> None:
+def store_future(database: Database, cache: VersionCache, name: str, rows: list[Row]) -> None:
     with database.write() as db:
         session = live.find(db, name, lock=True)
         if session.last_step is None:
             raise InvalidData(f"Session {name!r} has no reading yet, so its times are not settled. Send one first.")
-        future.store(db, {session.id: future.read_rows(session.layout, rows, session.phase)}, own=True)
-
-
-def store_model_future(database: Database, cache: VersionCache, model: str, rows: list[Row]) -> None:
-    with database.read() as db:
-        version = cache.get(db, resolve(db, model).version_id)
-    layout = Layout(version.rules)
-    values = future.read_rows(layout, rows, layout.rules.phase)
-    with database.write() as db:
-        future.store_for_model(db, find_model(db, version.name, lock=True), layout, layout.rules.phase, values)
+        values = future.read_rows(session.layout, rows, session.phase)
+        future.check_columns(cache.get(db, session.version_id), session.layout, values)
+        future.store(db, {session.id: values}, own=True)

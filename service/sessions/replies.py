@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from service.sessions import log
 from service.sessions.entries import ANSWER, CELLS, STEP, Entry
 from service.sessions.forecasting import add_forecasts
+from service.sessions.layout import Label
 from service.sessions.live import Live
 from service.sessions.streams import Streams
 from service.sessions.tasks import Reading, Task, Turn
@@ -22,32 +23,35 @@ ENTRIES_PER_EVENT = 10_000
 
 def answer(db: sa.Connection, streams: Streams, turns: Sequence[Turn]) -> None:
     """Set the reply of each task that wants one. Turn i has slot i of `streams`."""
-    version = streams.version
+    version, model = streams.version, streams.version.model
     by_wanted = defaultdict(list)
     for slot, (task, live) in enumerate(turns):
-        if task.error is None and (wanted := task.terms.wanted):
-            cutoff = None if live.last_step is None else live.layout.label(live.phase, live.last_step)
-            task.reply = {"session": live.name, "model": version.name, "version": version.number, "cutoff": cutoff}
-            task.reply["timezone"] = live.layout.rules.grid.timezone
-            if task.after is not None:
-                # A position past the end is from before the session was reset.
-                entries, task.reached = log.after(db, live, min(task.after, live.entries), ENTRIES_PER_EVENT)
-                task.reply["observations"] = table(live, entries)
-            by_wanted[wanted].append(slot)
-    for wanted, slots in by_wanted.items():
-        if version.model.kind == "forecast":
-            add_forecasts(db, version.model, streams, turns, slots, wanted)
+        if task.error or not task.terms.wanted:
+            continue
+        cutoff = None if live.last_step is None else live.layout.label(live.phase, live.last_step)
+        task.reply = {"session": live.name, "model": version.name, "version": version.number, "cutoff": cutoff}
+        task.reply["timezone"] = live.layout.rules.grid.timezone
+        entries: list[Entry] = []
+        if task.after is not None:
+            # A position past the end is from before readings were deleted.
+            entries, task.reached = log.after(db, live, min(task.after, live.entries), ENTRIES_PER_EVENT)
+            task.reply["observations"] = table(live, entries)
+        if model.kind == "forecast":
+            by_wanted[task.terms.wanted].append(slot)
         else:
-            for slot in slots:
-                _add_outputs(version.model, turns[slot][0])
+            logged = [(live.layout.label(live.phase, entry[STEP]), entry[ANSWER]) for entry in entries]
+            task.reply |= _outputs(model, logged or [(reading.ds, reading.answer) for reading in task.readings])
+    for wanted, slots in by_wanted.items():
+        assert model.kind == "forecast"
+        add_forecasts(db, model, streams, turns, slots, wanted)
 
 
-def _add_outputs(model: "SequenceModel", task: Task) -> None:
+def _outputs(model: "SequenceModel", answers: Sequence[tuple[Label | None, list[Any] | None]]) -> dict[str, Any]:
     """A retry gets the outputs that were first given. A late reading has none."""
     width = len(model.answer_names)
-    answered = [reading for reading in task.readings if reading.answer and len(reading.answer) == width]
-    answers = np.array([reading.answer for reading in answered], dtype=np.float64).reshape(-1, width)
-    task.reply.update(model.describe(answers), ds=[reading.ds for reading in answered])
+    answered = [(ds, answer) for ds, answer in answers if answer and len(answer) == width]
+    outputs = model.describe(np.array([answer for _, answer in answered], np.float64).reshape(-1, width))
+    return {**outputs, "ds": [ds for ds, _ in answered]}
 
 
 def table(live: Live, entries: Sequence[Entry]) -> dict[str, Any]:

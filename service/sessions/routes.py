@@ -12,10 +12,25 @@ from sse_starlette import EventSourceResponse
 from starlette.requests import HTTPConnection
 
 from service.datasets import operations as datasets
+from service.datasets.receiving import FILE_BODY, with_table
 from service.datasets.schemas import Dataset
 from service.models.bands import Bands
+from service.models.replies import CSV_REPLY, table_response
 from service.models.store import AppVersions, cache_of
-from service.sessions import erasure, events, harvest, observing, opening, operations, schemas, upkeep
+from service.sessions import (
+    erasure,
+    events,
+    files,
+    fleet,
+    harvest,
+    observing,
+    opening,
+    operations,
+    overview,
+    rewinding,
+    schemas,
+    upkeep,
+)
 from service.sessions.committer import Committer
 from service.sessions.socket import Conversation
 from service.sessions.tasks import Task
@@ -101,22 +116,33 @@ async def session_events(
 
 
 @router.get(f"{SESSION}/history", response_model=schemas.History)
-def history(database: AppDatabase, session: Id, query: Annotated[schemas.HistoryQuery, Query()]) -> Response:
+def get_history(database: AppDatabase, session: Id, query: Annotated[schemas.HistoryQuery, Query()]) -> Response:
     """The opening rows and the readings since, in order of time."""
     return json_response(operations.history(database, session, query))
 
 
 @router.post(f"{SESSION}/future")
-def store_future(database: AppDatabase, session: Id, body: schemas.FutureValues) -> schemas.Stored:
+def store_future(
+    database: AppDatabase, versions: AppVersions, session: Id, body: schemas.FutureValues
+) -> schemas.Stored:
     """Store known-future values for this session. They replace earlier ones, and come before the model's."""
-    operations.store_future(database, session, body.future)
+    operations.store_future(database, versions, session, body.future)
     return schemas.Stored(stored=len(body.future))
 
 
 @router.post(f"{SESSION}/reset")
-def reset(database: AppDatabase, session: Id) -> schemas.Session:
+def reset_session(database: AppDatabase, session: Id) -> schemas.Session:
     """Delete every reading since the session was opened, and go back to its opening rows."""
-    operations.reset(database, session)
+    rewinding.delete_readings(database, session, None)
+    return operations.describe(database, session)
+
+
+@router.delete(f"{SESSION}/observations")
+def delete_observations(
+    database: AppDatabase, session: Id, query: Annotated[schemas.RewindQuery, Query()]
+) -> schemas.Session:
+    """Delete the readings from a time on, such as those of a clock that ran ahead. The cutoff moves back."""
+    rewinding.delete_readings(database, session, query.start)
     return operations.describe(database, session)
 
 
@@ -147,28 +173,61 @@ def open_session(
 
 
 @router.get(SESSION)
-def describe(database: AppDatabase, session: Id) -> schemas.Session:
+def get_session(database: AppDatabase, session: Id) -> schemas.Session:
     """A session's model, latest step and live scores."""
     return operations.describe(database, session)
 
 
 @router.delete(SESSION, status_code=204)
-def close(database: AppDatabase, session: Id) -> None:
+def close_session(database: AppDatabase, session: Id) -> None:
     """Close a session and delete its log."""
     operations.close(database, session)
 
 
-@router.post("/v1/models/{name}/future")
-def store_model_future(
-    database: AppDatabase, versions: AppVersions, name: ModelName, body: schemas.FutureValues
-) -> schemas.Stored:
-    """Store known-future values, such as a weather forecast, for all of a model's sessions."""
-    operations.store_model_future(database, versions, name, body.future)
-    return schemas.Stored(stored=len(body.future))
+@router.post("/v1/models/{name}/observations", openapi_extra=FILE_BODY)
+async def observe_file(
+    request: Request,
+    database: AppDatabase,
+    versions: AppVersions,
+    name: ModelName,
+    query: Annotated[schemas.ObserveFileQuery, Query()],
+) -> schemas.FileObserved:
+    """Log a file's readings in a model's sessions. It is read as an append is, and each row succeeds or fails alone."""
+    file = await with_table(request, partial(files.read_readings, database, versions, name, query))
+    return await files.observe(request.app.state.committer, file, query)
+
+
+@router.post("/v1/models/{name}/future", openapi_extra=FILE_BODY)
+async def store_future_file(
+    request: Request,
+    database: AppDatabase,
+    versions: AppVersions,
+    name: ModelName,
+    query: Annotated[schemas.FileQuery, Query()],
+) -> schemas.FileStored:
+    """Store known-future values, such as a weather forecast. Rows without an id are for all of a model's sessions."""
+    return await with_table(request, partial(files.store_future, database, versions, name, query))
+
+
+@router.get(
+    "/v1/models/{name}/forecasts", response_model=schemas.FleetForecast, responses={200: {"content": CSV_REPLY}}
+)
+async def forecast_many(
+    request: Request, database: AppDatabase, name: ModelName, query: Annotated[schemas.FleetForecastQuery, Query()]
+) -> Response:
+    """The forecast of each of a model's sessions, as one table. It changes nothing."""
+    table = await overview.forecasts(database, request.app.state.committer, name, query)
+    return await asyncio.to_thread(table_response, table, query.format)
+
+
+@router.delete("/v1/models/{name}/sessions")
+def close_many(database: AppDatabase, name: ModelName, query: Annotated[schemas.FleetQuery, Query()]) -> schemas.Closed:
+    """Close a model's sessions and delete their logs."""
+    return schemas.Closed(closed=fleet.close(database, name, query.prefix))
 
 
 @router.get("/v1/models/{name}/scores")
-def model_scores(database: AppDatabase, name: ModelName) -> schemas.ModelScores:
+def get_scores(database: AppDatabase, name: ModelName) -> schemas.ModelScores:
     """The live error and band coverage of a model's sessions, beside seasonal naive."""
     return operations.model_scores(database, name)
 

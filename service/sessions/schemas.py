@@ -4,8 +4,10 @@ from typing import Annotated, Any, Literal, TypeGuard
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from service.datasets.report import Report
+from service.datasets.schemas import FileOptions
 from service.models.bands import Bands
-from service.models.schemas import ModelReference
+from service.models.schemas import ForecastQuery, ModelReference
 from service.web.problems import Problem
 from service.web.schemas import MAX_ROWS_PER_REQUEST, Label, Moment, Name, Paging, Strict
 
@@ -17,6 +19,8 @@ Row = dict[str, Any]
 Rows = Annotated[list[Row], Field(max_length=MAX_ROWS_PER_REQUEST)]
 Ds = str | int
 Table = dict[str, list[Any]]
+Prefix = Annotated[str, Field(max_length=128, pattern=r"^[^\x00]*$")]
+OnConflict = Annotated[Literal["error", "replace"], Field(description="What to do with a changed value.")]
 
 
 def is_session_id(value: object) -> TypeGuard[str]:
@@ -69,7 +73,7 @@ class BulkOpening(Strict):
     unique_ids: list[Label] | None = Field(
         None, max_length=MAX_SESSIONS_PER_REQUEST, description="By default, every series."
     )
-    prefix: str = Field("", max_length=128, pattern=r"^[^\x00]*$", description="A session's id is this + its series'.")
+    prefix: Prefix = Field("", description="A session's id is this + its series'.")
     dataset: Name | None = Field(None, description="Where the series are. By default, in the training data.")
 
 
@@ -123,7 +127,7 @@ class Session(BaseModel):
     timezone: str | None
     columns: list[str] = Field(description="What an observation may hold beside `ds`.")
     cutoff: Ds | None = Field(description="The time of the latest step.")
-    logged: int = Field(description="Readings and corrections logged so far.")
+    logged: int = Field(description="Readings and corrections logged since it was opened.")
     scores: LiveScores
     created_at: Moment
     active_at: Moment = Field(description="When it last logged a reading, or was opened.")
@@ -145,6 +149,27 @@ class SessionQuery(Paging):
     sort: Literal["id", "error", "anomaly", "silence"] = Field(
         "id", description="Worst `relative_mae` first, latest anomaly first, or longest silent first."
     )
+
+
+class FleetQuery(Strict):
+    prefix: Prefix = Field("", description="Only the sessions whose id starts with this.")
+
+
+class FleetForecastQuery(ForecastQuery, FleetQuery):
+    pass
+
+
+class FileQuery(FileOptions):
+    prefix: Prefix = Field("", description="A row's session is this + its id.")
+
+
+class ObserveFileQuery(FileQuery):
+    session: Label | None = Field(None, description="The session for a file of one series.")
+    on_conflict: OnConflict = "error"
+
+
+class RewindQuery(Strict):
+    start: Label = Field(description="The first `ds` to delete.")
 
 
 class HistoryQuery(Strict):
@@ -175,7 +200,7 @@ class BulkObservations(Strict):
 
 
 class ObserveQuery(Bands):
-    on_conflict: Literal["error", "replace"] = Field("error", description="What to do with a changed value.")
+    on_conflict: OnConflict = "error"
 
 
 class BulkQuery(ObserveQuery):
@@ -200,6 +225,30 @@ class Stored(BaseModel):
     model_config = _examples({"stored": 24})
 
     stored: int = Field(description="The number of rows.")
+
+
+class FileStored(Stored):
+    model_config = _examples({"stored": 24, "report": {"format": "csv"}})
+
+    report: Report
+
+
+class Closed(BaseModel):
+    model_config = _examples({"closed": 2000})
+
+    closed: int
+
+
+class FleetForecast(BaseModel):
+    model_config = _examples(
+        {"model": "load", "timezone": None, "warnings": []}
+        | {"forecast": {"session": ["meter-7"], "ds": ["2026-03-01T11:00:00"], "yhat": [4.4]}}
+    )
+
+    model: str
+    timezone: str | None
+    forecast: Table = Field(description="Columns: `session`, `ds`, `yhat` and the bands.")
+    warnings: list[str]
 
 
 class Forecast(BaseModel):
@@ -255,11 +304,25 @@ class BulkObserved(Counts):
     forecasts: list[Forecast] = Field(description="One for each session, where forecasts were asked for.")
 
 
-class Harvest(Strict):
+class Failure(BaseModel):
+    session: str
+    ds: Ds
+    error: Problem
+
+
+class FileObserved(Counts):
+    model_config = _examples(_COUNTS | {"errors": 0, "failures": [], "future": 0, "report": {"format": "csv"}})
+
+    errors: int = Field(description="Rows that failed.")
+    failures: list[Failure] = Field(description="A session's first failed row, for up to 100 sessions.")
+    future: int = Field(description="Last rows that were stored as future values.")
+    report: Report
+
+
+class Harvest(FleetQuery):
     model_config = _examples({"name": "load-march"})
 
     name: Name = Field(description="The name of the new dataset.")
-    prefix: Label | None = Field(None, description="Only the sessions whose id starts with this.")
 
 
 class TrainedOn(BaseModel):

@@ -11,17 +11,17 @@ from service.db.rows import upsert
 from service.db.tables.sessions import expired_sessions, segments, sessions, snapshots
 from service.models.store import VersionCache
 from service.sessions import live
+from service.sessions.fleet import SESSIONS_PER_TRANSACTION
 from service.sessions.rebuilding import oldest_step
 from service.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-_SESSIONS_PER_TRANSACTION = 500
 _ROUNDS_PER_PERIOD = 10
 
 
 async def keep_up(database: Database, versions: VersionCache, settings: Settings) -> None:
-    expiry, retention = settings.session_expiry_seconds, settings.log_retention_seconds
+    expiry, retention = settings.session_expiry_seconds, settings.reading_retention_seconds
     while periods := [seconds for seconds in (expiry, retention) if seconds]:
         await asyncio.sleep(min(*periods, 6000) / _ROUNDS_PER_PERIOD)
         try:
@@ -35,7 +35,7 @@ async def keep_up(database: Database, versions: VersionCache, settings: Settings
 
 def expire(database: Database, silent_since: float) -> int:
     """Close some of the sessions that have been silent, leaving only their names. Return how many."""
-    silent = sa.select(sessions.c.id).where(sessions.c.active_at < silent_since).limit(_SESSIONS_PER_TRANSACTION)
+    silent = sa.select(sessions.c.id).where(sessions.c.active_at < silent_since).limit(SESSIONS_PER_TRANSACTION)
     statement = sessions.delete().where(sessions.c.id.in_(silent.with_for_update(skip_locked=True)))
     with database.write() as db:
         closed = db.execute(statement.returning(sessions.c.name, sessions.c.unique_id)).mappings().all()
@@ -61,6 +61,6 @@ def cut_logs(database: Database, versions: VersionCache, sealed_before: float) -
             if saved is not None
         ]
     unread = segments.c.session_id == sa.bindparam("session"), segments.c.high_step < sa.bindparam("step")
-    for first in range(0, len(cuts), _SESSIONS_PER_TRANSACTION):
+    for first in range(0, len(cuts), SESSIONS_PER_TRANSACTION):
         with database.write() as db:
-            db.execute(segments.delete().where(*unread, is_old), cuts[first : first + _SESSIONS_PER_TRANSACTION])
+            db.execute(segments.delete().where(*unread, is_old), cuts[first : first + SESSIONS_PER_TRANSACTION])

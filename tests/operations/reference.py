@@ -63,8 +63,8 @@ LIMITS = {
         ("Readings waiting for a commit, per API process", "service.sessions.committer:MAX_WAITING_ROWS", "429"),
         ("Steps that one request may skip in a session", "service.sessions.tasks:MAX_SKIPPED_PER_SESSION", "422"),
         ("Steps that one request may skip in all", "service.sessions.tasks:MAX_SKIPPED_PER_REQUEST", "429"),
-        ("Days that a reading may lie ahead", "service.sessions.intake:MAX_AHEAD_DAYS", "422"),
-        ("The same in steps, for data without times", "service.sessions.intake:MAX_AHEAD_WITHOUT_TIMES", "422"),
+        ("Days that a reading may lie ahead", "service.sessions.placing:MAX_AHEAD_DAYS", "422"),
+        ("The same in steps, for data without times", "service.sessions.placing:MAX_AHEAD_WITHOUT_TIMES", "422"),
         ("Steps of history in one reply", "service.sessions.schemas:MAX_HISTORY_ROWS", "422"),
     ],
 }

@@ -25,6 +25,7 @@ EXCEPTIONS = {
     "POST /v1/sessions/1/observations": "ingest",
     "POST /v1/sessions/1/future": "ingest",
     "POST /v1/models/1/future": "ingest",
+    "POST /v1/models/1/observations": "ingest",
     "POST /v1/observations": "ingest",
     "POST /v1/sessions": "ingest",
     "PUT /v1/sessions/1": "ingest",

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.support.calls import meters, ok, train, upload
-from tests.support.streaming import assert_refused, assert_same_forecast, forecast, observe, open_session, rows_of
+from tests.support.streaming import assert_refused, assert_same_forecast, forecast, observe, open_session, rows_of, send
 
 
 @cache
@@ -20,7 +20,7 @@ def heated_on(server):
     dataset, rows = upload(server.api, known), rows_of(table)
     model = train(server.api, dataset, h=3, max_steps=150, futr_exog_list=["temperature"])["model"]
     weather = [{"ds": row["ds"], "temperature": row["temperature"]} for row in rows[500:]]
-    return SimpleNamespace(model=model, past=rows[:500], later=rows[500:], weather=weather)
+    return SimpleNamespace(model=model, dataset=dataset, past=rows[:500], later=rows[500:], weather=weather)
 
 
 @pytest.fixture
@@ -74,6 +74,26 @@ def test_a_models_values_serve_every_session_and_fill_in_readings(api, heated, s
     assert forecast(api, twin)["forecast"] == full["forecast"]
     ok(api.post(f"{session}/future", json={"future": [own | {"temperature": None}]}))
     assert forecast(api, session)["forecast"] == full["forecast"]
+
+
+def test_a_measured_value_replaces_an_assumed_one_without_a_conflict(api, heated, session):
+    rows, twin = heated.later[:50], open_session(api, heated.model, unique_id="m0")
+    ok(api.post(f"{session}/future", json={"future": [row | {"temperature": 30} for row in heated.weather[:50]]}))
+    observe(api, session, [{"ds": row["ds"], "y": row["y"]} for row in rows])
+    assert ok(api.get(f"{session}/history", params={"last": 50}))["history"]["temperature"] == [30] * 50
+    measured = observe(api, session, rows)
+    assert (measured["late"], measured["replaced"]) == (50, 0)
+    assert_same_forecast(measured, observe(api, twin, rows))
+    assert_refused(send(api, session, [rows[0] | {"temperature": 30}]), 409, "temperature")
+
+
+def test_revised_weather_comes_before_the_last_rows_of_the_data(api, heated):
+    model = train(api, heated.dataset, h=3, max_steps=40, futr_exog_list=["temperature"])["model"]
+    session = open_session(api, model, unique_id="m0")
+    colder = {"future": [row | {"temperature": row["temperature"] - 8} for row in heated.weather[:3]]}
+    before, supposed = forecast(api, session), ok(api.post(f"{session}/forecast", json=colder))
+    assert ok(api.post(f"/v1/models/{model}/future", json=colder))["stored"] == 3
+    assert forecast(api, session)["forecast"] == supposed["forecast"] != before["forecast"]
 
 
 def test_unused_columns_and_new_labels_reach_a_dataset_made_from_the_stream(api, heated):

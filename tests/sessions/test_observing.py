@@ -187,3 +187,15 @@ def test_a_counters_history_shows_the_increments_that_are_forecast(api):
     shown, raw = (ok(api.get(f"{session}/history", params={"last": 15, "raw": raw})) for raw in (False, True))
     assert shown["history"]["y"] == pytest.approx(table["y"][-15:].tolist())
     assert raw["history"]["y"] == [row["y"] for row in counter[-15:]]
+
+
+@pytest.mark.parametrize("opened_by", ["unique_id", "history"])
+def test_a_reading_from_a_clock_that_ran_ahead_can_be_taken_back(api, fleet, opened_by):
+    opening = {"unique_id": "m1"} if opened_by == "unique_id" else {"history": fleet.past}
+    session, clean = (open_session(api, fleet.model, **opening) for _ in range(2))
+    observe(api, session, [*fleet.later[:300], fleet.later[1000]])
+    assert observe(api, session, fleet.later[300:310])["late"] == 10
+    rewound = ok(api.delete(f"{session}/observations", params={"start": fleet.later[1000]["ds"]}))
+    assert (rewound["cutoff"], rewound["logged"]) == (fleet.later[309]["ds"], 310)
+    assert_same_forecast(observe(api, session, fleet.later[310:312]), observe(api, clean, fleet.later[:312]))
+    assert ok(api.post(f"{session}/reset"))["cutoff"] == fleet.past[-1]["ds"]

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tests.support.calls import ok, train, upload
-from tests.support.streaming import assert_refused, observe, open_session, send
+from tests.support.streaming import assert_refused, events, observe, open_session, send
 
 
 def test_a_session_answers_each_input_as_one_pass_would(api):
@@ -16,6 +16,9 @@ def test_a_session_answers_each_input_as_one_pass_would(api):
     assert [reply["outputs"]["side"][0] for reply in replies] == whole["outputs"]["side"]
     streamed = [reply["probabilities"]["side"]["up"][0] for reply in replies]
     assert streamed == pytest.approx(whole["probabilities"]["side"]["up"])
+
+    with api.stream("GET", f"{session}/events", headers={"Last-Event-ID": "15"}) as stream:
+        assert next(events(stream))[2]["outputs"]["side"] == whole["outputs"]["side"][15:]
 
     retried = observe(api, session, rows[5:6])
     assert (retried["duplicates"], retried["ds"], retried["probabilities"]) == (1, [5], replies[5]["probabilities"])

@@ -6,6 +6,7 @@ import pytest
 
 from service.db import Database
 from service.db.tables.models import versions
+from service.db.tables.sessions import rule_sets
 from service.models.store import find_model
 from tests.support.calls import meters, ok, train, unique, upload
 from tests.support.processes import Server
@@ -81,3 +82,15 @@ def test_damaged_weights_fail_only_their_own_sessions(server, api, fleet, sessio
         results = ok(replica.api.post("/v1/observations", json={"observations": rows}))["results"]
     assert [result.get("error", result)["status"] for result in results] == ["accepted", 503]
     assert [ok(api.get(path))["logged"] for path in (session, damaged)] == [1, 0]
+
+
+def test_erasing_a_series_takes_its_labels_out_of_the_other_sessions_rules(server, api):
+    gone, name = unique("customer"), unique("name")
+    table = meters().replace({"unique_id": {"m1": gone}})
+    table["owner"] = table["unique_id"].map({gone: name}).fillna("the town")
+    model = train(api, upload(api, table, id_col="unique_id"), **QUICK)["model"]
+    session = open_session(api, model, unique_id="m0")
+    ok(api.delete(f"/v1/series/{gone}"))
+    with closing(Database(server.database_url)) as database, database.read() as db:
+        assert name not in str(db.execute(rule_sets.select()).all())
+    assert observe(api, session, [{"y": 10, "owner": "the town"}])["accepted"] == 1

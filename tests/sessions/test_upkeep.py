@@ -7,7 +7,7 @@ from tests.support.streaming import QUICK, assert_refused, assert_same_forecast,
 
 def test_old_logs_are_cut_and_silent_sessions_expire_when_asked(database_url):
     table = meters(1, 200).drop(columns="ds")
-    with Server(database_url, log_retention_seconds=1) as server:
+    with Server(database_url, reading_retention_seconds=1) as server:
         api = server.api
         model = train(api, upload(api, table), **QUICK)["model"]
         session, rows = open_session(api, model), [{"ds": i, "y": 10 + i % 7} for i in range(40_000)]
