@@ -7,7 +7,7 @@ _EXPORTS = {
     "bptt": ("Tape", "backward", "forward", "stream"),
     "errors": ("Diverged", "InvalidInput"),
     "export": ("to_onnx", "to_torch"),
-    "forecast.backtest": ("backtest",),
+    "forecast.backtest": ("backtest", "default_windows", "pooled_metrics"),
     "forecast.model": ("Forecaster",),
     "forecast.settings": ("ForecastSettings", "Roles"),
     "forecast.training": ("train_forecaster",),

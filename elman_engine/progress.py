@@ -28,3 +28,4 @@ class Trained(Generic[ModelT]):
     metrics: dict[str, Any]  # nothing here names a series
     by_series: list[dict[str, Any]]  # one entry per series of the panel, in order
     score: float | None  # the held-out error that a search minimises
+    tested: ModelT | None = None  # a forecaster as it was backtested, before the refit

@@ -1,6 +1,6 @@
 """Rolling backtests, made by the same calls that serve live streams."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ class Backtest:
     metrics: dict[str, Any]
     by_series: list[dict[str, Any]]
     forecasts: Forecasts | None
+    sums: Scores
 
 
 def backtest(
@@ -54,19 +55,33 @@ def backtest(
     begins, lengths, season = panel.bounds[:-1], np.diff(panel.bounds), max(season or model.season, 1)
     firsts = lengths - np.maximum(lengths // 5, np.minimum(h, lengths // 2)) if first_origins is None else first_origins
     firsts = np.minimum(np.maximum(firsts, MIN_HISTORY), lengths).astype(np.int64)
-    most = windows or int(np.clip(ALL_WINDOWS // max(len(panel), 1), 1, MAX_WINDOWS))
+    most = windows or default_windows(len(panel))
     spans = np.maximum(lengths - h - firsts, 0)
     counts = np.where(firsts < lengths, np.minimum(spans + 1, most), 0)
     scores, kept = Scores(naive_scales(panel, begins + firsts, season), h, level), []
     for found, naives in _roll(model, panel, firsts, spans, counts, h, level, season):
         scores.add(found.series, found.truth, found.values, *naives)
         kept += [found] * keep_forecasts
-    metrics = scores.overall() | {"season": season, "used_future_values": bool(model.roles.futr_exog_list)}
-    return Backtest(
-        metrics | {"warnings": _warnings(metrics)},
-        scores.by_series(counts),
-        _joined(kept, h) if keep_forecasts else None,
-    )
+    metrics = _metrics(scores, season, bool(model.roles.futr_exog_list))
+    by_series = [
+        row | {"first_origin": first} for row, first in zip(scores.by_series(counts), firsts.tolist(), strict=True)
+    ]
+    return Backtest(metrics, by_series, _joined(kept, h) if keep_forecasts else None, scores)
+
+
+def default_windows(n_series: int) -> int:
+    return min(max(ALL_WINDOWS // max(n_series, 1), 1), MAX_WINDOWS)
+
+
+def pooled_metrics(parts: Sequence[Backtest]) -> dict[str, Any]:
+    """Return the metrics of one backtest over the series of all these, which had the same model and options."""
+    first = parts[0].metrics
+    return _metrics(Scores.pooled([part.sums for part in parts]), first["season"], first["used_future_values"])
+
+
+def _metrics(scores: Scores, season: int, used_future_values: bool) -> dict[str, Any]:
+    metrics = scores.overall() | {"season": season, "used_future_values": used_future_values}
+    return metrics | {"warnings": _warnings(metrics)}
 
 
 def _roll(

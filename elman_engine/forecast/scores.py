@@ -1,6 +1,7 @@
 """The error measures of a backtest. Each is a mean within a series, and then over the series."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,6 +32,16 @@ class Scores:
         self.series = np.zeros((len(_SUMS), len(scales)))
         self.steps, self.step_counts = np.zeros((2, len(_SUMS), h))
         self.windows = np.zeros(len(scales), np.int64)
+
+    @classmethod
+    def pooled(cls, parts: Sequence[Self]) -> Self:
+        whole = cls(np.concatenate([part.scales for part in parts]), parts[0].steps.shape[1], parts[0].level)
+        whole.series = np.hstack([part.series for part in parts])
+        whole.windows = np.concatenate([part.windows for part in parts])
+        for part in parts:
+            whole.steps += part.steps
+            whole.step_counts += part.step_counts
+        return whole
 
     def add(self, series: Integers, truth: Floats, bands: Floats, naive: Floats, seasonal: Floats) -> None:
         """Count one window for each of `series`."""

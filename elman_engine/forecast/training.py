@@ -65,10 +65,10 @@ def train_forecaster(
 
     training, validation = examples.region(begins, checks, tests), examples.region(checks, tests, tests)
     first = _fit(run, "holdout", ensemble, params, examples, training, validation, planned, share)
-    model = finish(ensemble, first.params, examples, validation, calendar, preparation.floored(panel, tests))
+    tested = finish(ensemble, first.params, examples, validation, calendar, preparation.floored(panel, tests))
     unseen = seen is not None and (ends - begins - seen >= settings.h).any()
     result = backtest(
-        model, panel, first_origins=np.maximum(tests - begins, seen if seen is not None and unseen else 0)
+        tested, panel, first_origins=np.maximum(tests - begins, seen if seen is not None and unseen else 0)
     )
     if seen is not None and not unseen and (seen > tests - begins).any():
         result.metrics["warnings"].append(SEEN_BY_PARENT)
@@ -83,7 +83,7 @@ def train_forecaster(
     metrics = result.metrics | {"refitted": second.steps > 0, "steps": first.steps + second.steps}
     metrics["stopped"] = "time_limit" if second.stopped == "time_limit" else first.stopped
     score = metrics["mae" if metrics["mase"] is None else "mase"]
-    return Trained(model, settings.model_dump(mode="json"), metrics, result.by_series, score)
+    return Trained(model, settings.model_dump(mode="json"), metrics, result.by_series, score, tested)
 
 
 def _fit(

@@ -148,6 +148,7 @@ def upgrade() -> None:
         sa.Column("provenance", sa.JSON(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("weights", sa.LargeBinary(), nullable=False),
+        sa.Column("tested_weights", sa.LargeBinary(), nullable=True),
         sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_versions_model_id"), ondelete="CASCADE"),
         sa.ForeignKeyConstraint(
             ["revision_id"], ["revisions.id"], name=op.f("fk_versions_revision_id"), ondelete="SET NULL"
@@ -220,6 +221,7 @@ def upgrade() -> None:
         sa.Column("version_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("unique_id", sa.Text(), nullable=False),
         sa.Column("windows", sa.Integer(), nullable=True),
+        sa.Column("first_origin", sa.Integer(), nullable=True),
         sa.Column("mase", sa.Double(), nullable=True),
         sa.Column("mae", sa.Double(), nullable=True),
         sa.Column("rmse", sa.Double(), nullable=True),

@@ -1,20 +1,21 @@
 """`promote: "if_better"`: score the new version against the champion, on rows that neither has seen."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
-import elman_engine as ee
+from elman_engine.streaming import Integers
 from service.datasets import store as datasets
-from service.errors import NotFound
 from service.jobs.attempt import Attempt
 from service.jobs.planning import unknown_label
 from service.jobs.schemas import Verdict
 from service.models import store
-from service.models.panels import Table, history_lengths, scored_columns
+from service.models.panels import Table, scored_columns
 from service.models.publishing import Draft, signature
+from service.models.rolling import Rolling
 from service.models.schemas import Provenance
 
 
@@ -28,7 +29,7 @@ class Comparison:
     verdict: Verdict
 
     def verdict_if_current(self, db: sa.Connection, model: str) -> Verdict:
-        if _champion_id(db, model) != self.champion_id:
+        if store.champion_id(db, model) != self.champion_id:
             raise ChampionChanged
         return self.verdict
 
@@ -50,7 +51,7 @@ def hold_out(table: Table, seen_through: int, h: int) -> Table:
 
 
 def compare(attempt: Attempt, draft: Draft, revision: datasets.Revision) -> Comparison:
-    champion_id = attempt.read(lambda db: _champion_id(db, attempt.job.model))
+    champion_id = attempt.read(lambda db: store.champion_id(db, attempt.job.model))
     if champion_id is None:
         return Comparison(None, Verdict(promoted=True, reason="The model had no champion."))
     row = attempt.read(lambda db: store.stored_version(db, champion_id))
@@ -59,9 +60,8 @@ def compare(attempt: Attempt, draft: Draft, revision: datasets.Revision) -> Comp
         reason = f"It cannot be compared with the champion, {champion}: {obstacle.rstrip('.')}."
         return Comparison(champion_id, Verdict(promoted=False, reason=reason))
     seen = max(Provenance.model_validate(row.provenance), draft.provenance, key=lambda one: one.trained_through_clock)
-    models = (champion.model, draft.model)
-    tables = [attempt.read(lambda db, model=model: _table(db, revision, model)) for model in models]  # type: ignore[misc]
-    old, new = _scores(models, tables, seen.trained_through_clock)
+    score = _forecast_errors if draft.model.kind == "forecast" else _sequence_errors
+    old, new = score(attempt, (champion.model, draft.model), revision, seen.trained_through_clock)
     if old is None or new is None:
         reason = (
             f"There are too few rows after {seen.trained_through} to compare it with the champion, {champion}, "
@@ -73,13 +73,6 @@ def compare(attempt: Attempt, draft: Draft, revision: datasets.Revision) -> Comp
         f"and that of the champion, {champion}, is {old:.4g}."
     )
     return Comparison(champion_id, Verdict(promoted=new < old, reason=reason, champion_score=old, challenger_score=new))
-
-
-def _champion_id(db: sa.Connection, model: str) -> int | None:
-    try:
-        return store.by_alias(db, model, store.CHAMPION).version_id
-    except NotFound:
-        return None
 
 
 def _obstacle(champion: store.LoadedVersion, draft: Draft, revision: datasets.Revision) -> str | None:
@@ -94,20 +87,31 @@ def _obstacle(champion: store.LoadedVersion, draft: Draft, revision: datasets.Re
     return revision.rules.fits(champion.rules, scored_columns(champion.model))
 
 
-def _table(db: sa.Connection, revision: datasets.Revision, model: Any) -> Table:
-    return Table.of(revision.rules, datasets.read_series(db, revision), scored_columns(model))
+def _forecast_errors(
+    attempt: Attempt, models: tuple[Any, Any], revision: datasets.Revision, seen_through: int
+) -> list[float | None]:
+    """The error of each over the same windows, on the same scale."""
 
+    def choose(whole: Table) -> tuple[Table, Integers]:
+        table = whole.through_last_target()
+        first_rows = table.rows_through(seen_through)
+        # A series that began after the cut gets the first half of its rows as history.
+        return table, np.where(first_rows > 0, first_rows, np.maximum(table.lengths // 2, 1))
 
-def _scores(models: tuple[Any, Any], tables: list[Table], seen_through: int) -> list[float | None]:
-    """The error of each model over the same rows, on the same scale."""
-    pairs = list(zip(models, tables, strict=True))
-    first_rows = tables[0].rows_through(seen_through)
-    if models[0].kind == "sequence":
-        return [model.score(table.panel, first_rows) for model, table in pairs]
-    lengths = np.minimum(*(history_lengths(table.panel, model.roles) for model, table in pairs))
-    # A series that began after the cut gets the first half of its rows as history.
-    origins = np.where(first_rows > 0, first_rows, np.maximum(lengths // 2, 1))
-    alike = {"first_origins": origins, "h": min(model.h for model in models), "season": models[0].season}
-    metrics = [ee.backtest(model, table.head(lengths).panel, **alike).metrics for model, table in pairs]
+    alike = {"h": min(model.h for model in models), "season": models[0].season}
+    metrics = [Rolling(model, revision, choose).run(attempt.read, **alike).metrics for model in models]
     measure = "mae" if any(scores["mase"] is None for scores in metrics) else "mase"
     return [scores[measure] for scores in metrics]
+
+
+def _sequence_errors(
+    attempt: Attempt, models: tuple[Any, Any], revision: datasets.Revision, seen_through: int
+) -> list[float | None]:
+    def read(model: Any, db: sa.Connection) -> Table:
+        return Table.of(revision.rules, datasets.read_series(db, revision), scored_columns(model))
+
+    def score(model: Any) -> float | None:
+        table = attempt.read(partial(read, model))
+        return model.score(table.panel, table.rows_through(seen_through))
+
+    return [score(model) for model in models]

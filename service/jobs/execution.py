@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -16,7 +17,6 @@ from service.jobs.schemas import Verdict
 from service.jobs.training import train
 from service.models import aliases, publishing, store
 from service.models.publishing import Draft
-from service.models.schemas import Provenance
 from service.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -46,12 +46,11 @@ def _train(attempt: Attempt, reporter: Reporter, settings: Settings) -> None:
     if attempt.job.search_id is None:
         _publish(attempt, reporter, draft)
         return
-    result = ee.save(draft.model, {"provenance": draft.provenance.model_dump(mode="json"), "series": draft.series})
+    result = draft.to_bytes()
 
     def finish_trial(db: sa.Connection) -> None:
         reporter.flush(db)
-        outcome = draft.provenance.model_dump(mode="json", include={"settings", "metrics"})
-        lifecycle.finish(db, attempt.itself, "succeeded", score=score, outcome=outcome)
+        lifecycle.finish(db, attempt.itself, "succeeded", score=score, outcome=_outcome(draft))
         search.record_trial(db, attempt.job.search_id, score, result)
 
     attempt.write(finish_trial)
@@ -67,10 +66,9 @@ def _search(attempt: Attempt, reporter: Reporter) -> None:
             lambda db: db.execute(jobs.update().where(attempt.itself).values(worker_id=None, progress=progress))
         )
         return
-    extra = ee.read_extra(best)
-    provenance = Provenance.model_validate(extra["provenance"])
-    provenance.settings["time_limit"] = attempt.plan.settings.get("time_limit")
-    _publish(attempt, reporter, Draft(ee.load(best), provenance, extra["series"]))
+    draft = Draft.from_bytes(best)
+    draft.provenance.settings["time_limit"] = attempt.plan.settings.get("time_limit")
+    _publish(attempt, reporter, draft)
 
 
 def _publish(attempt: Attempt, reporter: Reporter, draft: Draft) -> None:
@@ -84,8 +82,7 @@ def _publish(attempt: Attempt, reporter: Reporter, draft: Draft) -> None:
             db, job.model, draft, revision.rules, by, revision.id, job.init_version_id
         )
         verdict = _promote(db, attempt, number, compared)
-        outcome = draft.provenance.model_dump(mode="json", include={"settings", "metrics"})
-        outcome |= {"version": number, "promotion": verdict.model_dump()}
+        outcome = _outcome(draft) | {"version": number, "promotion": verdict.model_dump()}
         reporter.flush(db)
         lifecycle.finish(db, attempt.itself, "succeeded", version_id=version_id, outcome=outcome)
         return number
@@ -98,6 +95,11 @@ def _publish(attempt: Attempt, reporter: Reporter, draft: Draft) -> None:
             continue
         log.info("A job has succeeded.", extra={"job": job.id, "model": job.model, "version": number})
         return
+
+
+def _outcome(draft: Draft) -> dict[str, Any]:
+    """A job keeps its own copy, since it may outlive its version."""
+    return draft.provenance.model_dump(mode="json", include={"settings", "metrics"})
 
 
 def _promote(db: sa.Connection, attempt: Attempt, number: int, compared: challenge.Comparison | None) -> Verdict:

@@ -44,17 +44,25 @@ def train(attempt: Attempt, reporter: Reporter, memory_mb: int | None) -> tuple[
     columns = columns_of(plan, revision, parent)
     check_memory(_peak_memory(plan, index, columns, settings), memory_mb)
     table = attempt.read(lambda db: training_rows(db, plan, revision, columns))
-    common: dict[str, Any] = {"settings": settings, "init_from": parent, "on_progress": reporter}
     run: Callable[..., Trained[Any]]
+    seen = table.rows_through(earlier.trained_through_clock) if earlier else None
     if plan.task == "forecast":
-        seen = table.rows_through(earlier.trained_through_clock) if earlier else None
         run = partial(ee.train_forecaster, table.panel, columns, table.grid.calendar, roles_of(plan), seen=seen)
     else:
         run = partial(ee.train_sequence, table.panel, columns, **plan.columns)
-    trained = _resumed(attempt, reporter, partial(run, **common))
+    trained = _resumed(attempt, reporter, partial(run, settings=settings, init_from=parent, on_progress=reporter))
+    if plan.task == "forecast":
+        origins = [row["first_origin"] for row in trained.by_series]
+        trained.metrics["seen_in_training"] = seen is not None and bool((seen > origins).any())
+    provenance = _provenance(attempt, revision, table, trained, earlier)
+    return Draft(trained.model, provenance, _series(index, table, trained), trained.tested), trained.score
+
+
+def _series(index: Sequence[datasets.Extent], table: Table, trained: Trained[Any]) -> list[dict[str, Any]]:
     unused = sorted({extent.unique_id for extent in index}.difference(table.ids))
-    series = series_rows([*table.ids, *unused], [*trained.by_series, *[_UNUSED] * len(unused)])
-    return Draft(trained.model, _provenance(attempt, revision, table, trained, earlier), series), trained.score
+    scores = [*trained.by_series, *[_UNUSED] * len(unused)]
+    rows = series_rows([*table.ids, *unused], scores)
+    return [row | {"first_origin": own.get("first_origin")} for row, own in zip(rows, scores, strict=True)]
 
 
 def _resumed(attempt: Attempt, reporter: Reporter, run: Callable[..., Trained[Any]]) -> Trained[Any]:

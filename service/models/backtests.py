@@ -1,77 +1,99 @@
-"""Score a version again, on any dataset."""
+"""Score a version again, on rows that the weights have not seen wherever there are such."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
 import elman_engine as ee
+from elman_engine.streaming import Integers
 from service.datasets import store as datasets
 from service.db import Database
-from service.db.tables.models import versions
-from service.errors import TooLarge
+from service.db.tables.models import series_metrics, versions
 from service.models import store
-from service.models.bands import Bands
-from service.models.panels import Table, history_lengths, refuse_unknown_series, revision_for
-from service.models.publishing import series_rows
-from service.models.schemas import Backtest, BacktestRequest, Provenance, SeriesMetrics
-
-MAX_WINDOWS = 500_000
-_WINDOWS_SHOWN = 24
+from service.models.panels import Table, revision_for
+from service.models.rolling import Reader, Rolling
+from service.models.schemas import BacktestRequest, Provenance
 
 
-def backtest(database: Database, cache: store.VersionCache, reference: str, request: BacktestRequest) -> Backtest:
-    """Score the last fifth of each series. Rows that training reached count only where there are no others."""
-    wanted = [request.unique_id] if request.unique_id else None
+class _Option(NamedTuple):
+    rolling: Rolling
+    seen: bool = False
+    before_refit: bool = False
+
+
+def backtest(database: Database, cache: store.VersionCache, reference: str, request: BacktestRequest) -> dict[str, Any]:
+    """Return the fields of a `Backtest`."""
+
+    def read(action: Any) -> Any:
+        with database.read() as db:
+            return action(db)
+
     with database.read() as db:
         version = cache.get(db, store.resolve(db, reference).version_id)
-        model = store.forecaster(version)
-        revision = revision_for(db, version, request.dataset, model.columns)
-        if (
-            (request.n_windows or request.windows)
-            and not wanted
-            and revision.n_series * (request.n_windows or request.windows) > MAX_WINDOWS
-        ):
-            raise TooLarge(f"windows: all series together may have {MAX_WINDOWS:,}. Ask for fewer for each.")
-        trained = Provenance.model_validate(
-            db.scalar(sa.select(versions.c.provenance).where(versions.c.id == version.id))
+        revision = revision_for(db, version, request.dataset, store.forecaster(version).columns)
+    for option in _options(read, version, revision, request):
+        result = option.rolling.run(read, request.unique_id, request.n_windows or request.windows, level=request.level)
+        if result.metrics["windows"]:
+            break
+    result.metrics["seen_in_training"] = option.seen and bool(result.metrics["windows"])
+    if result.metrics["seen_in_training"]:
+        result.metrics["warnings"].append(
+            f"No window is later than the rows that {version}, or the version that it started from, was trained on. "
+            "If it learned from these, the scores flatter it. Backtest it on later rows."
         )
-        table = Table.of(revision.rules, datasets.read_series(db, revision, wanted), model.columns)
-    refuse_unknown_series(wanted or (), table.ids, f'Dataset "{revision.dataset}"')
-    table = table.head(history_lengths(table.panel, model.roles))
-    last_fifth = np.maximum(table.lengths - np.maximum(table.lengths // 5, model.h), 1)
-    unseen = np.maximum(last_fifth, table.rows_through(trained.trained_through_clock))
-    seen = not (unseen + model.h <= table.lengths).any()
-    result = ee.backtest(
-        model,
-        table.panel,
-        first_origins=last_fifth if seen else unseen,
-        windows=(request.n_windows or request.windows) or (_WINDOWS_SHOWN if wanted else None),
-        level=request.level,
-        keep_forecasts=bool(wanted),
-    )
-    metrics = result.metrics | {"seen_in_training": seen and bool(result.metrics["windows"])}
-    if metrics["seen_in_training"]:
-        metrics["warnings"] = [
-            *metrics["warnings"],
-            f"{version} was trained through {trained.trained_through}, and no window is later. If it learned from "
-            "these rows, the scores flatter it. The version's own metrics come from held-out rows.",
-        ]
-    return Backtest(
-        model=version.name,
-        version=version.number,
-        timezone=table.grid.timezone,
-        metrics=metrics,
-        series=[SeriesMetrics(**row) for row in series_rows(table.ids, result.by_series)],
-        windows=_windows(table, result.forecasts, request.level) if wanted else [],
-    )
+    about = {"model": version.name, "version": version.number, "timezone": revision.rules.grid.timezone}
+    return about | {"before_refit": option.before_refit} | result._asdict()
 
 
-def _windows(table: Table, forecasts: Any, level: float) -> list[dict[str, Any]]:
-    middle, low, high = Bands(level=[level]).columns
-    windows = []
-    for origin, values, truth in zip(forecasts.origins.tolist(), forecasts.values, forecasts.truth, strict=True):
-        cutoff, *ds = table.labels(0, origin - 1, origin + len(truth))
-        bands = dict(zip((low, middle, high), values.T.tolist(), strict=True))
-        windows.append({"cutoff": cutoff, "ds": ds, "y": truth.tolist(), **bands})
-    return windows
+def _options(
+    read: Reader, version: store.LoadedVersion, revision: datasets.Revision, request: BacktestRequest
+) -> Iterator[_Option]:
+    """The ways to score a version, best first. The first that has any window is taken."""
+    row = read(lambda db: store.stored_version(db, version.id, weights=False))
+    trained = Provenance.model_validate(row.provenance)
+    if request.dataset:
+        yield _Option(_last_fifth(version, revision, after=trained.trained_through_clock))
+    own = row.revision_id and read(lambda db: datasets.revision(db, row.revision_id))
+    if own and own.dataset_id == revision.dataset_id:
+        held_out = read(lambda db: _held_out(db, version, own, trained, request.unique_id))
+        if held_out:
+            yield _Option(held_out, trained.metrics["seen_in_training"], before_refit=True)
+    yield _Option(_last_fifth(version, revision, after=None), seen=True)
+
+
+def _last_fifth(version: store.LoadedVersion, revision: datasets.Revision, after: int | None) -> Rolling:
+    """With `after`, only the rows later than that clock, of the series that have a whole window of them."""
+    model = store.forecaster(version)
+
+    def choose(whole: Table) -> tuple[Table, Integers]:
+        table = whole.history(model.roles)
+        origins = np.maximum(table.lengths - np.maximum(table.lengths // 5, model.h), 1)
+        if after is None:
+            return table, origins
+        origins = np.maximum(origins, table.rows_through(after))
+        return table, np.where(origins + model.h <= table.lengths, origins, table.lengths)
+
+    return Rolling(model, revision, choose)
+
+
+def _held_out(
+    db: sa.Connection, version: store.LoadedVersion, own: datasets.Revision, trained: Provenance, unique_id: str | None
+) -> Rolling | None:
+    """The job's own backtest: its windows, and the weights as they were before they went on to learn from those."""
+    query = sa.select(series_metrics.c.unique_id, series_metrics.c.first_origin).where(
+        series_metrics.c.version_id == version.id, series_metrics.c.first_origin.is_not(None)
+    )
+    firsts = dict(db.execute(query.where(series_metrics.c.unique_id == unique_id) if unique_id else query).all())
+    weights = db.scalar(sa.select(versions.c.tested_weights).where(versions.c.id == version.id))
+    if not (firsts and weights):
+        return None
+    model = ee.load(weights)
+
+    def choose(whole: Table) -> tuple[Table, Integers]:
+        table = whole.history(model.roles)
+        table = table.head(table.rows_through(trained.trained_through_clock))
+        return table, np.array([firsts.get(*each) for each in zip(table.ids, table.lengths.tolist(), strict=True)])
+
+    return Rolling(model, own, choose, trained.settings["last_steps"])

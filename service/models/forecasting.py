@@ -54,7 +54,7 @@ def forecast(
 
     def run(series: Iterable[datasets.Series], count: int) -> list[_Part]:
         refuse_too_many(count, h, bands)
-        tables = (Table.of(rules, batch, model.columns) for batch in batches(series))
+        tables = (Table.of(rules, batch, model.columns) for batch in batches(series, lambda one: len(one.values)))
         return list(in_parallel(partial(_forecast_part, model, list(bands.columns.values()), h, future), tables))
 
     wanted = set(request.unique_ids or ())

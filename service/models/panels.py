@@ -1,8 +1,8 @@
 """Series as the engine reads them, together with their ids and their places in time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import sqlalchemy as sa
@@ -16,6 +16,8 @@ from service.db.tables.models import versions
 from service.errors import InvalidData, NotFound
 from service.models.schemas import Time
 from service.models.store import LoadedVersion
+
+SeriesT = TypeVar("SeriesT")
 
 _SERIES_AT_ONCE = 1024
 _ROWS_AT_ONCE = 250_000
@@ -71,6 +73,9 @@ class Table:
         """Without the trailing rows of future values."""
         return self.head(history_lengths(self.panel, roles))
 
+    def through_last_target(self) -> "Table":
+        return self.head(_through_last(~np.isnan(self.panel.values[:, 0]), self.panel.bounds))
+
     def without_empty_series(self) -> "Table":
         kept = self.lengths > 0
         ids = [name for name, keep in zip(self.ids, kept, strict=True) if keep]
@@ -89,12 +94,12 @@ class Table:
         return int(ends[series]), self.labels(series, length - 1, length)[0]
 
 
-def batches(series: Iterable[datasets.Series]) -> Iterator[list[datasets.Series]]:
+def batches(series: Iterable[SeriesT], length: Callable[[SeriesT], int]) -> Iterator[list[SeriesT]]:
     """Few enough series at a time that memory does not follow the size of the dataset."""
     batch, rows = [], 0
     for one in series:
         batch.append(one)
-        rows += len(one.values)
+        rows += length(one)
         if len(batch) == _SERIES_AT_ONCE or rows >= _ROWS_AT_ONCE:
             yield batch
             batch, rows = [], 0

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import sqlalchemy as sa
 
 import elman_engine as ee
+from elman_engine.weights import pack, unpack
 from service.datasets.rules import Rules
 from service.db import rows
 from service.db.tables.models import SERIES_SCORES, models, series_metrics, versions
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
     from elman_engine.sequence.model import SequenceModel
 
 FIRST_VERSION = "It is the model's first version."
-_SERIES_FIELDS = ("unique_id", "windows", *SERIES_SCORES, "note")
+_SERIES_FIELDS = ("unique_id", "windows", "first_origin", *SERIES_SCORES, "note")
 _INHERITED = "Not in this version's data, but in that of a version that it started from."
 
 
@@ -30,7 +32,20 @@ class Draft:
 
     model: Forecaster | SequenceModel
     provenance: Provenance
-    series: Sequence[dict[str, Any]] = ()  # as `series_rows` gives them
+    series: Sequence[dict[str, Any]] = ()  # the columns of `series_metrics`
+    tested: Forecaster | None = None
+
+    def to_bytes(self) -> bytes:
+        """How a search keeps its best trial: a weight file for each model, as the arrays of another."""
+        kept = {name: model for name in ("model", "tested") if (model := getattr(self, name))}
+        files = {name: np.frombuffer(ee.save(model), np.uint8) for name, model in kept.items()}
+        return pack(files, {"provenance": self.provenance.model_dump(mode="json"), "series": self.series})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        files, about = unpack(data)
+        loaded = {name: ee.load(file.tobytes()) for name, file in files.items()}
+        return cls(provenance=Provenance.model_validate(about["provenance"]), series=about["series"], **loaded)
 
 
 def series_rows(ids: Sequence[str], by_series: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -63,6 +78,7 @@ def publish(
         signature=signature(draft.model).model_dump(mode="json"),
         provenance=draft.provenance.model_dump(mode="json"),
         weights=ee.save(draft.model),
+        tested_weights=draft.tested and ee.save(draft.tested),
     )
     version_id = db.execute(version.returning(versions.c.id)).scalar_one()
     _ADD_SERIES.run(db, [[version_id, *map(row.get, _SERIES_FIELDS)] for row in draft.series])

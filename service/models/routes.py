@@ -76,12 +76,10 @@ def predict(name: Reference, request: schemas.PredictRequest, database: AppDatab
     return json_response(inspection.predict(database, cache, name, request))
 
 
-@router.post("/{name}/backtest")
-def backtest(
-    name: Reference, request: schemas.BacktestRequest, database: AppDatabase, cache: AppVersions
-) -> schemas.Backtest:
+@router.post("/{name}/backtest", response_model=schemas.Backtest)
+def backtest(name: Reference, request: schemas.BacktestRequest, database: AppDatabase, cache: AppVersions) -> Response:
     """Score a forecaster on rolling windows of any dataset, beside the naive forecasts. Nothing is stored."""
-    return backtests.backtest(database, cache, name, request)
+    return json_response(backtests.backtest(database, cache, name, request))
 
 
 @router.get("/{name}/versions")

@@ -236,7 +236,7 @@ class ForecastTable(BaseModel):
 class BacktestRequest(Strict):
     model_config = examples({"dataset": "load-march", "n_windows": 10}, {"unique_id": "meter-7"})
 
-    dataset: Name | None = Field(None, description="By default, the data that the version was trained on.")
+    dataset: Name | None = Field(None, description="By default, the rows that the version's job held out.")
     unique_id: Label | None = Field(None, description="Score this series alone, and return its windows.")
     n_windows: int | None = Field(None, ge=1, le=1000, description="The most forecasts to make for each series.")
     windows: int | None = None
@@ -249,6 +249,7 @@ class Backtest(BaseModel):
             "model": "load",
             "version": 2,
             "timezone": None,
+            "before_refit": False,
             "metrics": {"mase": 0.68, "coverage": 0.79, "seen_in_training": False, "warnings": []},
             "series": [{"unique_id": "meter-7", "windows": 1, "mase": 0.68}],
             "windows": [
@@ -267,6 +268,7 @@ class Backtest(BaseModel):
     model: str
     version: int
     timezone: str | None
+    before_refit: bool = Field(description="Whether this repeats the job's own backtest, with the weights of then.")
     metrics: dict[str, Any]
     series: list[SeriesMetrics]
     windows: list[dict[str, Any]] = Field(description="With `unique_id`: each forecast beside what happened.")

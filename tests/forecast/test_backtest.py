@@ -30,6 +30,15 @@ def test_scores_match_a_direct_calculation(model):
     assert result.by_series[0]["mase"] == metrics["mase"]
 
 
+def test_backtests_of_parts_pool_into_that_of_the_whole(model):
+    series = [daily_wave(300 + 70 * i, seed=i) * 10**i for i in range(3)] + [np.ones(200), np.ones(2)]
+    whole = ee.backtest(model, ee.Panel.of(series), windows=5).metrics
+    pooled = ee.pooled_metrics([ee.backtest(model, ee.Panel.of(part), windows=5) for part in (series[:1], series[1:])])
+    by_step = pooled.pop("by_step")
+    np.testing.assert_allclose(list(by_step.values()), list(whole.pop("by_step").values()), rtol=1e-5)
+    assert pooled == {name: value and pytest.approx(value, rel=1e-5) for name, value in whole.items()}
+
+
 def test_later_rows_change_no_earlier_backtest_forecast(monkeypatch):
     kept = []
 

@@ -129,7 +129,7 @@ def test_a_later_backtest_scores_unseen_rows_as_forecasts_would_and_owns_up_to_s
     path, longer = f"/v1/models/{job['model']}/backtest", meters(steps=440)
     dataset = upload(sqlite_api, longer)
 
-    seen = ok(sqlite_api.post(path, json={}))
+    seen = ok(sqlite_api.post(path, json={"dataset": upload(sqlite_api, meters())}))
     fresh = ok(sqlite_api.post(path, json={"dataset": dataset, "unique_id": "m1", "n_windows": 3, "level": 90}))
 
     assert (seen["metrics"]["seen_in_training"], fresh["metrics"]["seen_in_training"]) == (True, False)
@@ -143,6 +143,37 @@ def test_a_later_backtest_scores_unseen_rows_as_forecasts_would_and_owns_up_to_s
         assert window["hi-90"] == pytest.approx(list(served["hi-90"]), abs=1e-3)
         errors.append(own.y[own.ds > window["cutoff"]].to_numpy()[:6] - served.yhat)
     assert fresh["metrics"]["mae"] == pytest.approx(np.abs(errors).mean(), rel=1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"last_steps": 300, "search": 2, "futr_exog_list": ["x"]}])
+def test_a_backtest_of_the_training_data_repeats_the_held_out_one_of_the_job(api, options):
+    table = meters().assign(x=np.arange(1200) % 5)
+    table["y"] = table.y.mask((table.unique_id == "m2") & (table.index > 380))
+    job = train(api, upload(api, table), h=6, max_steps=40, **options)
+    path = f"/v1/models/{job['model']}"
+    stored = ok(api.get(f"{path}/versions/1/series"))["items"]
+
+    whole = ok(api.post(f"{path}/backtest", json={}))
+    one = ok(api.post(f"{path}/backtest", json={"dataset": job["dataset"], "unique_id": "m1", "n_windows": 100}))
+
+    assert whole["metrics"].items() <= job["metrics"].items()
+    assert whole["series"] == stored
+    assert (one["before_refit"], one["metrics"]["seen_in_training"]) == (True, False)
+    errors = [np.subtract(window["y"], window["yhat"]) for window in one["windows"]]
+    assert np.abs(errors).mean() == pytest.approx(stored[1]["mae"], rel=1e-4)
+
+
+def test_a_backtest_of_more_series_than_are_read_at_once_scores_them_all(sqlite_api, job):
+    ds = pd.date_range("2027-01-01", periods=30, freq="h")
+    values = np.random.default_rng(0).normal(10, 1, (1100, 30)).round(2) * np.arange(1, 1101)[:, None]
+    table = pd.DataFrame(
+        {"unique_id": np.repeat(np.arange(1000, 2100), 30), "ds": np.tile(ds, 1100), "y": values.ravel()}
+    )
+
+    reply = ok(sqlite_api.post(f"/v1/models/{job['model']}/backtest", json={"dataset": upload(sqlite_api, table)}))
+
+    assert len({row["unique_id"] for row in reply["series"]}) == reply["metrics"]["series_scored"] == 1100
+    assert reply["metrics"]["naive"]["mae"] == pytest.approx(np.abs(values[:, 24:] - values[:, 23:24]).mean())
 
 
 def test_a_forecaster_shows_its_trace_and_memory(sqlite_api, job):

@@ -54,7 +54,7 @@ LIMITS = {
         ("Trials in a search", "service.jobs.schemas:MAX_TRIALS", "422"),
         ("Levels, or quantiles, in one request", "service.models.bands:MAX_BANDS", "422"),
         ("Cells in a forecast without a session", "service.models.bands:MAX_CELLS", "413"),
-        ("Windows of a backtest, over all series", "service.models.backtests:MAX_WINDOWS", "413"),
+        ("Windows of a backtest, over all series", "service.models.rolling:MAX_WINDOWS", "413"),
         ("Numbers in `hidden_states`", "service.models.inspection:MAX_HIDDEN_VALUES", "413"),
         ("An imported weight file", "service.models.transfer:MAX_FILE_BYTES", "413"),
     ],

@@ -30,6 +30,8 @@ versions = sa.Table(
     sa.Column("provenance", sa.JSON, nullable=False),
     created_column(),
     sa.Column("weights", sa.LargeBinary, nullable=False),
+    # A forecaster as its job backtested it. From these, any held-out window can be made again.
+    sa.Column("tested_weights", sa.LargeBinary),
     sa.UniqueConstraint("model_id", "number"),
     sqlite_autoincrement=True,
 )
@@ -68,6 +70,8 @@ series_metrics = sa.Table(
     sa.Column("version_id", sa.ForeignKey("versions.id", ondelete="CASCADE"), primary_key=True),
     sa.Column("unique_id", sa.Text, primary_key=True, index=True),
     sa.Column("windows", sa.Integer),
+    # How many of the rows that the job read came before the series' first window.
+    sa.Column("first_origin", sa.Integer),
     *(sa.Column(name, sa.Double) for name in SERIES_SCORES),
     sa.Column("note", sa.Text),
 )
