@@ -330,7 +330,7 @@ def upgrade() -> None:
         "snapshots",
         sa.Column("session_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("step", sa.BigInteger(), nullable=False),
-        sa.Column("version_id", sa.BigInteger(), nullable=False),
+        sa.Column("version_id", sa.BigInteger(), nullable=True),
         sa.Column("statistics_key", sa.Text(), nullable=False),
         sa.Column("carry", sa.LargeBinary(), nullable=False),
         sa.Column("hidden", sa.LargeBinary(), nullable=False),

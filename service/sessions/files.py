@@ -154,7 +154,7 @@ def _parts(file: File, query: ObserveFileQuery) -> Iterator[list[Task]]:
         kept, row = entries.rows_to_log(series.values), file.sessions.get(series.unique_id)
         for first in range(0, len(kept), _ROWS_PER_PART):
             readings = _readings(file.layout, series, kept[first : first + _ROWS_PER_PART], bool(query.session))
-            tasks.append(Task(row.name if row else query.prefix + series.unique_id, terms, readings, series.phase))
+            tasks.append(Task(row.name if row else query.prefix + series.unique_id, terms, readings))
             if row is None:
                 tasks[-1].error = live.not_open(tasks[-1].session, file.version.name)
             if (rows := rows + len(readings)) >= _ROWS_PER_PART:
@@ -166,12 +166,11 @@ def _parts(file: File, query: ObserveFileQuery) -> Iterator[list[Task]]:
 
 def _readings(layout: Layout, series: datasets.Series, rows: np.ndarray, named: bool) -> list[Reading]:
     """With `named`, the session checks the file's id against its own."""
-    steps = series.first_step + rows
-    columns = {"ds": layout.rules.grid.labels(steps, series.phase)}
+    columns = {"ds": layout.rules.grid.labels(series.first_step + rows, series.phase)}
     columns |= dict(zip(layout.names, layout.columns(series.values[rows]), strict=True))
     if named and series.unique_id != SINGLE_ID:
         columns["unique_id"] = [series.unique_id] * len(rows)
     return [
-        Reading({name: cell for name, cell in zip(columns, cells, strict=True) if cell is not None}, step)
-        for step, *cells in zip(steps.tolist(), *columns.values(), strict=True)
+        Reading({name: cell for name, cell in zip(columns, cells, strict=True) if cell is not None})
+        for cells in zip(*columns.values(), strict=True)
     ]

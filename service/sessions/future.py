@@ -64,12 +64,12 @@ def history_length(version: LoadedVersion, rules: Rules, series: Series) -> int:
 def read_rows(layout: Layout, rows: Sequence[dict[str, Any]], phase: int) -> Values:
     """Place the rows of a request. A null is kept, as it withdraws a value."""
     values: Values = defaultdict(dict)
-    repeated = set()
+    placed, repeated = layout.place_many(rows, phase) if rows else {}, set()
     for i, row in enumerate(rows):
         try:
             if row.get("ds") is None:
                 raise InvalidData("A future value needs its `ds`.")
-            steps, _ = layout.place(row["ds"], phase)
+            steps = found[:1] if (found := placed.get(str(row["ds"]))) else layout.place(row["ds"], phase)[0]
             cells = layout.cells(row)
         except InvalidData as error:
             raise InvalidData(f"future[{i}]: {error.detail}", code=error.code) from error

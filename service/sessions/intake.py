@@ -77,7 +77,7 @@ def _judge(model: Model, live: Live, task: Task, phase: int, held: Changes) -> C
         try:
             if reading.later_step is not None:
                 reading.step = placing.choose_step(live, reading, reading.later_step, latest, held, replace)
-            step, reading.ds = reading.step, live.layout.label(phase, reading.step)
+            step, reading.ds = reading.step, reading.ds or live.layout.label(phase, reading.step)
             reading.status = "accepted" if live.last_step is None or step > live.last_step else "late"
             stored = held.get(step)
             entry = [step, None, None, *reading.cells] if stored is None else _merge(live, reading, stored, replace)

@@ -1,6 +1,6 @@
 """A session's columns and grid, with the look-ups that every reading repeats."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -27,6 +27,7 @@ class Layout:
         self.labels = lru_cache(maxsize=1024)(self._labels)
         self.label = lru_cache(maxsize=16_384)(self._label)
         self._place_text = lru_cache(maxsize=1024)(rules.place)
+        self._place_texts = lru_cache(maxsize=4)(self._placed)
 
     def _labels(self, phase: int, first_step: int, count: int) -> Sequence[Label]:
         return self.rules.grid.labels(np.arange(first_step, first_step + count), phase)
@@ -36,6 +37,16 @@ class Layout:
 
     def place(self, ds: object, phase: int | None) -> tuple[tuple[int, ...], int]:
         return self._place_text(ds, phase) if type(ds) is str else self.rules.place(ds, phase)
+
+    def place_many(self, rows: Iterable[dict[str, Any]], phase: int) -> Mapping[str, tuple[int, Label]]:
+        """The step and the label of each `ds` that plainly has one. It leaves the rest to `place`."""
+        return self._place_texts(tuple(str(ds) for row in rows if type(ds := row.get("ds")) in (str, int)), phase)
+
+    def _placed(self, times: tuple[str, ...], phase: int) -> Mapping[str, tuple[int, Label]]:
+        found = zip(times, self.rules.steps_of(times, phase) if times else (), strict=True)
+        steps = {ds: step for ds, step in found if step is not None}
+        labels = self.rules.grid.labels(np.array(list(steps.values()), np.int64), phase)
+        return dict(zip(steps, zip(steps.values(), labels, strict=True), strict=True))
 
     def cells(self, row: dict[str, Any]) -> Cells:
         """Read an observation's values. A list under `x` stands for the columns `x0`, `x1` and so on."""

@@ -21,7 +21,6 @@ class State:
     """What the model and the counter rules carry after `step`, as the bytes of their arrays."""
 
     step: int
-    version_id: int
     carry: bytes
     statistics: bytes
     hidden: bytes

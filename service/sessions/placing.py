@@ -3,7 +3,9 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
+from service.datasets.grid import Grid
 from service.datasets.rules import SINGLE_ID
 from service.errors import InvalidData, ServiceError
 from service.sessions.entries import CELLS, Entry
@@ -15,6 +17,7 @@ from service.sessions.tasks import Reading, Task
 MAX_AHEAD_DAYS = 31
 MIN_AHEAD_STEPS = 12
 MAX_AHEAD_WITHOUT_TIMES = 10_000
+_MANY_READINGS = 8  # from which it pays to place their times together
 
 
 def place(live: Live, task: Task) -> int | None:
@@ -22,23 +25,25 @@ def place(live: Live, task: Task) -> int | None:
     layout, latest = live.layout, live.last_step
     phase = None if latest is None else live.phase
     series = live.unique_id if live.revision_id and live.unique_id != SINGLE_ID else None
+    placed = None
     for reading in task.readings:
+        if placed is None and phase is not None and len(task.readings) >= _MANY_READINGS:
+            placed = layout.place_many((reading.row for reading in task.readings), phase)
         try:
             if (named := reading.row.get("unique_id")) is not None and str(named) != (series := series or str(named)):
                 raise InvalidData(f"This row is of another series than {series!r}. Send each to its own session.")
-            reading.cells = layout.cells(reading.row)
-            if (ds := reading.row.get("ds")) is None:
-                phase, reading.step = _next_step(live, phase, latest)
+            reading.cells, ds = layout.cells(reading.row), reading.row.get("ds")
+            if ds is None:
+                own_phase, reading.step = _next_step(live, phase, latest)
+            elif placed and phase is not None and (found := placed.get(str(ds))):
+                own_phase, (reading.step, reading.ds) = phase, found
             else:
-                is_placed = task.phase is not None and phase in (None, task.phase)
-                steps, found_phase = ((reading.step,), task.phase or 0) if is_placed else layout.place(ds, phase)
-                if latest is None or steps[0] > latest + MIN_AHEAD_STEPS:
-                    _refuse_far_future(live, ds, steps[0], found_phase, latest)
-                phase, reading.step = found_phase, steps[0]
-                if len(steps) > 1:
-                    reading.later_step = steps[1]
+                steps, own_phase = layout.place(ds, phase)
+                reading.step, reading.later_step = steps[0], steps[1] if len(steps) > 1 else None
             if latest is None or reading.step > latest:
-                latest = reading.step
+                if latest is None or reading.step > latest + MIN_AHEAD_STEPS:
+                    _refuse_far_future(live, ds, reading.step, own_phase, latest)
+                phase, latest = own_phase, reading.step
         except ServiceError as error:
             reading.error = error
     return phase
@@ -61,15 +66,20 @@ def _refuse_far_future(live: Live, ds: object, step: int, phase: int, latest: in
                 code="too_far_ahead",
             )
         return
-    now = time.time()
-    today = grid.step_at(now, phase)
-    ahead = max(MIN_AHEAD_STEPS, grid.step_at(now + MAX_AHEAD_DAYS * 86_400, phase) - today)
+    today, ahead = _today(grid, phase, int(time.time()))
     if step > max(today, today if latest is None else latest) + ahead:
         raise InvalidData(
             f"{ds} is past the limit of {MAX_AHEAD_DAYS} days (or {MIN_AHEAD_STEPS} steps) after both today and "
             "the session's latest reading. Check the device's clock.",
             code="too_far_ahead",
         )
+
+
+@lru_cache(maxsize=256)
+def _today(grid: Grid, phase: int, now: int) -> tuple[int, int]:
+    """The present step, and how many more a reading may be ahead."""
+    today = grid.step_at(now, phase)
+    return today, max(MIN_AHEAD_STEPS, grid.step_at(now + MAX_AHEAD_DAYS * 86_400, phase) - today)
 
 
 def pair_repeated_times(live: Live, readings: Sequence[Reading]) -> None:

@@ -8,6 +8,7 @@ with the session's next reading.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import sqlalchemy as sa
@@ -21,10 +22,11 @@ from service.sessions import log
 from service.sessions.entries import STEP
 from service.sessions.history import EARLIEST, Histories
 from service.sessions.live import Live, State
-from service.sessions.snapshots import SNAPSHOT_STEPS, is_due
+from service.sessions.snapshots import KEPT_STEPS, SNAPSHOT_STEPS, is_due
 from service.sessions.streams import Streams, Stretches
 
 _MIN_REPLAY_STEPS = 10_000
+_LONG_REPLAY_STEPS = 2000
 _ROWS_AT_ONCE = 200_000
 
 _key = [snapshots.c.session_id, snapshots.c.step]
@@ -58,17 +60,19 @@ class _Plan:
     from_snapshot: bool = False
 
 
-def restore(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> None:
-    """Bring each session that has readings to its current state under `version`."""
+def restore(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> list[tuple[int, State]]:
+    """Bring each session that has readings to its current state under `version`.
+
+    Return, by session id, the statistics from near the end of long replays. Saved, they make the next one short.
+    """
     behind = [live for live in lives if live.state is None or live.state_entries is not None]
     if not behind:
-        return
+        return []
     fetched = (
         (plans, Histories(db, [(p.live, p.first_step, p.last_step) for p in plans if p.first_step <= p.last_step]))
         for plans in _groups(_plans(db, version, behind))
     )
-    for _ in in_parallel(lambda group: _replay(version, *group), fetched):
-        pass
+    return list(chain.from_iterable(in_parallel(lambda group: _replay(version, *group), fetched)))
 
 
 def _plans(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> list[_Plan]:
@@ -82,11 +86,11 @@ def _plans(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> 
     if wanted := [(key, plan.first_step - 1) for key, plan in plans.items() if plan.from_snapshot]:
         for key, step, carry, statistics, hidden in _FETCH.run(db, wanted):
             usable_hidden = hidden if plans[key].network_step == EARLIEST else b""
-            plans[key].start = State(step, version.id, carry, statistics, usable_hidden, step)
+            plans[key].start = State(step, carry, statistics, usable_hidden, step)
     return list(plans.values())
 
 
-def _plan(version: LoadedVersion, live: Live, last_step: int, saved: Sequence[tuple[int, int]]) -> _Plan:
+def _plan(version: LoadedVersion, live: Live, last_step: int, saved: Sequence[tuple[int, int | None]]) -> _Plan:
     """Start from the cached state, this version's snapshot, any version's statistics, or nothing, in that order."""
     model = version.model
     own = max((step for step, version_id in saved if version_id == version.id), default=EARLIEST)
@@ -95,14 +99,16 @@ def _plan(version: LoadedVersion, live: Live, last_step: int, saved: Sequence[tu
     oldest, warm = oldest_step(last_step, model), last_step - model.warmup_steps
     if own >= oldest:
         return _Plan(live, last_step, own + 1, EARLIEST, own, from_snapshot=True)
-    if old_enough := [step for step, _ in saved if oldest <= step < warm]:
-        return _Plan(live, last_step, max(old_enough) + 1, warm, from_snapshot=True)
     if (opened := live.opening_step) is None:
         # One that is too young to have been saved is replayed whole.
-        return _Plan(live, last_step, oldest, warm - SNAPSHOT_STEPS)
-    if is_due(live.id, last_step, opened):
-        return _Plan(live, last_step, oldest, warm)
-    return _Plan(live, last_step, oldest_step(opened, model), opened - model.warmup_steps, opened)
+        plan = _Plan(live, last_step, oldest, warm - SNAPSHOT_STEPS)
+    elif is_due(live.id, last_step, opened):
+        plan = _Plan(live, last_step, oldest, warm)
+    else:
+        plan = _Plan(live, last_step, oldest_step(opened, model), opened - model.warmup_steps, opened)
+    if old_enough := [step for step, _ in saved if oldest <= step < plan.network_step]:
+        return replace(plan, first_step=max(old_enough) + 1, from_snapshot=True)
+    return plan
 
 
 def _still_valid(live: Live) -> State | None:
@@ -124,7 +130,7 @@ def _groups(plans: Sequence[_Plan]) -> Iterator[list[_Plan]]:
             group, rows = [], 0
 
 
-def _replay(version: LoadedVersion, plans: Sequence[_Plan], histories: Histories) -> None:
+def _replay(version: LoadedVersion, plans: Sequence[_Plan], histories: Histories) -> list[tuple[int, State]]:
     parts = [histories.numbers(plan.live, plan.first_step, plan.last_step) for plan in plans]
     # A state that has seen nothing starts at the first reading.
     plans = [
@@ -138,6 +144,16 @@ def _replay(version: LoadedVersion, plans: Sequence[_Plan], histories: Histories
     owners = slots.repeat([len(steps) for steps, _ in parts])
     steps, raw = map(np.concatenate, zip(*parts, strict=True))
     streams = Streams(version, plans[0].live.layout, [plan.start for plan in plans])
-    streams.absorb(Stretches(slots, phases, first_steps, last_steps, owners, steps, raw), network_steps)
+    stretches = Stretches(slots, phases, first_steps, last_steps, owners, steps, raw)
+    pauses = np.minimum(last_steps - KEPT_STEPS, network_steps - 1)
+    statistics = []
+    if (long := pauses - first_steps > _LONG_REPLAY_STEPS).any():
+        pauses = np.where(long, pauses, first_steps - 1)
+        streams.absorb(stretches.between(first_steps, pauses), network_steps)
+        for slot in long.nonzero()[0].tolist():
+            statistics.append((plans[slot].live.id, replace(streams.state(slot, int(pauses[slot]), 0), hidden=b"")))
+        stretches = stretches.between(pauses + 1, last_steps)
+    streams.absorb(stretches, network_steps)
     for slot, plan in enumerate(plans):
         plan.live.state = streams.state(slot, plan.last_step, plan.base_step)
+    return statistics

@@ -8,11 +8,11 @@ from service.db.rows import upsert
 from service.db.tables.sessions import snapshots
 from service.models.store import LoadedVersion
 from service.sessions import future
-from service.sessions.live import Live
+from service.sessions.live import Live, State
 
 SNAPSHOT_STEPS = 256
 # Late readings up to this age, and a change of version, start from a snapshot.
-_KEPT_STEPS = 768
+KEPT_STEPS = 768
 
 _session, _step = sa.bindparam("session", type_=sa.BigInteger), sa.bindparam("at", type_=sa.BigInteger)
 _older = snapshots.alias()
@@ -26,17 +26,22 @@ def is_due(session_id: int, step: int, base_step: int) -> bool:
     return step - (step + session_id) % SNAPSHOT_STEPS > base_step
 
 
+def save(db: sa.Connection, version: LoadedVersion, states: Sequence[tuple[int, State]]) -> None:
+    """Save states by their session's id. One without a hidden part serves every version that has its statistics."""
+    rows = [
+        {"session_id": key, "step": s.step, "carry": s.carry, "statistics": s.statistics, "hidden": s.hidden}
+        | {"version_id": version.id if s.hidden else None, "statistics_key": version.model.statistics_key}
+        for key, s in states
+    ]
+    upsert(db, snapshots, rows)
+
+
 def save_due(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> None:
     due = [(live.id, s) for live in lives if (s := live.state) and is_due(live.id, s.step, s.base_step)]
     if not due:
         return
-    shared = {"version_id": version.id, "statistics_key": version.model.statistics_key}
-    rows = [
-        {"session_id": key, "step": s.step, "carry": s.carry, "statistics": s.statistics, "hidden": s.hidden} | shared
-        for key, s in due
-    ]
-    upsert(db, snapshots, rows)
-    kept_steps = {key: state.step - _KEPT_STEPS for key, state in due}
+    save(db, version, due)
+    kept_steps = {key: state.step - KEPT_STEPS for key, state in due}
     db.execute(_PRUNE, [{"session": key, "at": step} for key, step in kept_steps.items()])
     future.prune(db, kept_steps)
     for _, state in due:

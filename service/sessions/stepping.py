@@ -35,7 +35,9 @@ def apply(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live], chan
     afresh = {slot for slot, live, entries in moves if starts_afresh(live, entries[0][STEP])}
     for slot in afresh:
         lives[slot].state = lives[slot].state_entries = None
-    rebuilding.restore(db, version, [live for slot, live in enumerate(lives) if slot not in afresh])
+    statistics = rebuilding.restore(db, version, [live for slot, live in enumerate(lives) if slot not in afresh])
+    if written:
+        snapshots.save(db, version, statistics)
     streams = Streams(version, lives[0].layout, [live.state for live in lives])
     if moves:
         _answer(streams, moves, now)

@@ -25,6 +25,11 @@ class Stretches:
     steps: Integers  # for each row
     raw: Floats  # (rows, the layout's columns)
 
+    def between(self, first_steps: Integers, last_steps: Integers) -> "Stretches":
+        rows = ((self.steps >= first_steps[self.owners]) & (self.steps <= last_steps[self.owners])).nonzero()[0]
+        kept = self.owners[rows], self.steps[rows], self.raw.take(rows, axis=0)
+        return Stretches(self.slots, self.phases, first_steps, last_steps, *kept)
+
 
 class Streams:
     """States gathered into arrays, one slot each. A state of None has seen nothing."""
@@ -41,7 +46,7 @@ class Streams:
 
     def state(self, slot: int, step: int, base_step: int) -> State:
         statistics, hidden = self.states.statistics[slot].tobytes(), self.states.hidden[slot].tobytes()
-        return State(step, self.version.id, self.carry[slot].tobytes(), statistics, hidden, base_step)
+        return State(step, self.carry[slot].tobytes(), statistics, hidden, base_step)
 
     def absorb(self, stretches: Stretches, network_steps: Integers) -> None:
         """Replay history. Before `network_steps`, only the statistics are kept up."""

@@ -54,7 +54,6 @@ class Task:
     session: str
     terms: Terms
     readings: list[Reading] = field(default_factory=list)
-    phase: int | None = None  # where the readings come with their steps, the phase that those are on
     what_if: list[dict[str, Any]] | None = None  # known-future rows for this forecast alone
     after: int | None = None  # also answer with the log's entries after this position
     error: ServiceError | None = None
@@ -65,7 +64,7 @@ class Task:
         """Forget the outcome of an attempt that was rolled back."""
         self.error, self.reply = None, {}
         for reading in self.readings:
-            reading.error = reading.answer = reading.later_step = None
+            reading.error = reading.answer = reading.later_step = reading.ds = None
             reading.skipped = 0
 
 

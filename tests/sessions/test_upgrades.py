@@ -6,11 +6,21 @@ import pytest
 
 from service.db import Database
 from service.db.tables.models import versions
-from service.db.tables.sessions import rule_sets
+from service.db.tables.sessions import rule_sets, snapshots
 from service.models.store import find_model
+from service.sessions.live import find
 from tests.support.calls import meters, ok, train, unique, upload
 from tests.support.processes import Server
-from tests.support.streaming import QUICK, assert_refused, assert_same_forecast, forecast, observe, open_session, send
+from tests.support.streaming import (
+    QUICK,
+    assert_refused,
+    assert_same_forecast,
+    forecast,
+    observe,
+    open_session,
+    rows_of,
+    send,
+)
 
 
 @pytest.fixture
@@ -94,3 +104,22 @@ def test_erasing_a_series_takes_its_labels_out_of_the_other_sessions_rules(serve
     with closing(Database(server.database_url)) as database, database.read() as db:
         assert name not in str(db.execute(rule_sets.select()).all())
     assert observe(api, session, [{"y": 10, "owner": "the town"}])["accepted"] == 1
+
+
+def test_a_long_history_gives_the_same_forecast_from_its_saved_statistics(server, api):
+    table = meters(1, 4000, start="2025-01-01")
+    model, rows = unique("model"), rows_of(table)
+    dataset = upload(api, table[:3900])
+    for seed in (0, 1):
+        train(api, dataset, model=model, seed=seed, **QUICK)
+    session = open_session(api, model, unique_id="m0")
+    live = observe(api, session, rows[3902:3904])
+    with closing(Database(server.database_url)) as database, database.read() as db:
+        saved = snapshots.select().where(snapshots.c.session_id == find(db, session.rpartition("/")[2]).id)
+        assert db.execute(saved.order_by("step")).first().version_id is None
+    with Server(server.database_url, workers=0) as replica:
+        assert forecast(replica.api, session)["forecast"] == live["forecast"]
+    for version, late in [(1, rows[3900:3902]), (2, [])]:
+        ok(promote(api, model, version))
+        afresh = forecast(api, open_session(api, f"{model}:{version}", history=rows[:3904]))
+        assert_same_forecast(observe(api, session, late), afresh)

@@ -70,12 +70,13 @@ segments = sa.Table(
 )
 
 # A cache: deleting any of these rows loses nothing. So `version_id` holds no version back.
+# Without one, the row holds the statistics alone.
 snapshots = sa.Table(
     "snapshots",
     metadata,
     _owner(),
     sa.Column("step", sa.BigInteger, primary_key=True),
-    sa.Column("version_id", sa.BigInteger, nullable=False),
+    sa.Column("version_id", sa.BigInteger),
     sa.Column("statistics_key", sa.Text, nullable=False),
     sa.Column("carry", sa.LargeBinary, nullable=False),
     sa.Column("hidden", sa.LargeBinary, nullable=False),
