@@ -1,5 +1,6 @@
 """What the benchmarks share: their sizes, a server, a clock and Markdown tables."""
 
+import signal
 import sys
 import tempfile
 import threading
@@ -19,6 +20,9 @@ T = TypeVar("T")
 QUICK = "--quick" in sys.argv
 DATABASES = {"sqlite": "SQLite", "postgresql": "PostgreSQL"}
 MB = 1e6
+
+# A benchmark that is told to stop first ends its servers and drops its databases.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def size(full: T, quick: T) -> T:

@@ -58,7 +58,7 @@ def rows() -> Iterator[list[str]]:
             age(meters)
             meters.post(*meters.bodies(1))
             usual = seconds(meters.post, *meters.bodies(1), forecast=True)
-            yield [name, f"{usual:.2f}", *(f"{slowest_tick(meters, version):.1f}" for version in (2, 3))]
+            yield [name, f"{usual:.2f}", *(f"{slowest_tick(meters, version):.2f}" for version in (2, 3))]
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,8 +16,9 @@ from tests.support.calls import meters, upload
 
 
 def sparse_grid() -> bytes:
-    """Some seconds at the start, and one more past the longest grid."""
-    times = pd.Timestamp("2020-01-01") + pd.to_timedelta([*range(1000), limits.MAX_STEPS + 1], "s")
+    """Three stretches of readings by the second, which span more than the longest grid."""
+    steps = [part * limits.MAX_STEPS // 2 + second for part in range(3) for second in range(600)]
+    times = pd.Timestamp("2020-01-01") + pd.to_timedelta(steps, "s")
     return pd.DataFrame({"ds": times, "y": 1.5}).to_csv(index=False).encode()
 
 
@@ -51,7 +51,6 @@ def rows(path: Path) -> Iterator[list[str]]:
         upload(server.api, meters())
         for name in files(path):
             status, reply, took, rise = send(server, path)
-            print(reply.get("detail"), file=sys.stderr)
             assert status == 413 or reply.get("code") == "limit_exceeded", reply
             yield [name, f"{path.stat().st_size / MB:,.2f}", str(status), f"{took:.2f}", f"{rise:.0f}"]
 
