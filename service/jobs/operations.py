@@ -100,7 +100,6 @@ def list_trials(database: Database, job_id: str, paging: Paging) -> Page[Trial]:
         *jobs.c["id", "status", "score", "error"],
         jobs.c.trial_number.label("number"),
         jobs.c.trial_settings.label("settings"),
-        jobs.c.trial_settings.label("parameters"),
     )
     with database.read() as db:
         own = columns.where(jobs.c.search_id == _find(db, job_id)["id"])

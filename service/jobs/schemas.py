@@ -207,6 +207,5 @@ class Trial(BaseModel):
     number: int
     status: Status
     settings: dict[str, Any] = Field(description="Those that it changed.")
-    parameters: dict[str, Any] = {}
     score: float | None = Field(description="The held-out error. Lower is better.")
     error: str | None

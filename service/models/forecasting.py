@@ -101,8 +101,8 @@ def _forecast_part(model: Forecaster, quantiles: list[float], h: int, given: _Fu
         "have no value of the target yet, and so no forecast": empty,
         "have a short history, so their forecasts are rough": model.warming_up(states, slots) & ~empty,
     }
-    for name, lacking in zip(model.roles.futr_exog_list, np.isnan(future).any(axis=1).T, strict=True):
-        doubts[f'lack future values of "{name}", and are forecast without them'] = lacking
+    for i, name in enumerate(model.roles.futr_exog_list):
+        doubts[f'lack future values of "{name}", and are forecast without them'] = np.isnan(future[..., i]).any(axis=1)
     values = model.forecast(states, slots, clock, future, quantiles, h)
     return _Part(table.ids, np.column_stack([starts, table.phases]), values, doubts)
 
