@@ -80,7 +80,3 @@ def _upsert(dialect: str, table: sa.Table) -> sa.Insert:
     statement = insert(dialect, table)
     rest = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
     return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
-
-
-def hold_one_view(db: sa.Connection) -> None:
-    """Let all the queries of a read see the database at one moment, as SQLite's always do. Call it first."""
