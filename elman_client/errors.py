@@ -6,11 +6,13 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from elman_client.replies import BulkObserved, Job, Opened
+    from elman_client.replies import Job
 
 
 class ElmanError(Exception):
-    pass
+    def __str__(self) -> str:
+        """Further arguments are there so that an error can be pickled."""
+        return str(self.args[0])
 
 
 class ElmanWarning(UserWarning):
@@ -101,9 +103,6 @@ class JobError(ElmanError):
         super().__init__(message, job)
         self.job = job
 
-    def __str__(self) -> str:
-        return str(self.args[0])
-
 
 class JobFailed(JobError):
     """The job failed or was cancelled."""
@@ -116,14 +115,6 @@ class WaitTimeout(JobError, TimeoutError):
 class RowsRejected(ElmanError):
     """Some rows of a bulk call failed, and all the others were taken. `reply` says which."""
 
-    def __init__(self, reply: "BulkObserved | Opened") -> None:
-        super().__init__(reply)
+    def __init__(self, message: str, reply: Any) -> None:
+        super().__init__(message, reply)
         self.reply = reply
-
-    def __str__(self) -> str:
-        rows = self.reply.rows
-        place, first = next((place, row) for place, row in enumerate(rows, 1) if row["status"] == "error")
-        return (
-            f"{self.reply.errors:,} of {len(rows):,} rows failed, and the others were taken. "
-            f"The first is row {place:,}, session {first['session']!r}: {first['error']['detail']}"
-        )

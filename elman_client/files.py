@@ -14,11 +14,16 @@ from elman_client.errors import BadArgument
 
 if TYPE_CHECKING:
     import pandas as pd
+    from typing_extensions import TypeIs
 
 Source: TypeAlias = "pd.DataFrame | pd.Series | str | os.PathLike[str] | bytes | IO[bytes]"
 Target: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 _PIECE_BYTES = 2**20
+
+
+def is_source(value: object) -> "TypeIs[Source]":
+    return isinstance(value, str | os.PathLike | bytes) or frames.is_frame(value) or hasattr(value, "read")
 
 
 @contextmanager
@@ -31,13 +36,9 @@ def reading(source: Source) -> Iterator[IO[bytes]]:
             source = frames.to_parquet(source)
         elif isinstance(source, io.TextIOBase):
             raise BadArgument("The file is open as text. Open it with mode 'rb', or give its path.")
-        yield (
-            io.BytesIO(source)
-            if isinstance(source, bytes)
-            else source
-            if source.seekable()
-            else io.BytesIO(source.read())
-        )
+        elif not isinstance(source, bytes) and not source.seekable():
+            source = source.read()
+        yield io.BytesIO(source) if isinstance(source, bytes) else source
 
 
 def pieces(file: IO[bytes], start: int, end: int) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import sys
 from collections.abc import Container, Iterable, Mapping
@@ -39,10 +40,14 @@ def to_json(body: Any) -> bytes:
         raise BadArgument(f"This cannot be sent as JSON: {error.__cause__ or error}.") from error
 
 
-def to_parameter(value: Any) -> Any:
+def to_parameter(name: str, value: Any) -> Any:
     if isinstance(value, date):
         return value.isoformat()
-    return value if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return value
+    if not (values := list(value)) and name == "unique_id":
+        raise BadArgument("`unique_id` is empty, and would select every series. Name some, or leave it out.")
+    return values
 
 
 def _plain(value: Any) -> Any:
@@ -74,7 +79,7 @@ def to_rows(rows: Rows) -> list[dict[str, Any]]:
         columns = to_columns(rows)
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return [
-        {name: _id(value) if name in IDS else _cell(value) for name, value in row.items()}
+        {name: to_id(value) if name in IDS else _cell(value) for name, value in row.items()}
         for row in ([rows] if isinstance(rows, Mapping) else rows)
     ]
 
@@ -84,8 +89,17 @@ def to_table(rows: Rows | None) -> list[dict[str, Any]] | dict[str, list[Any]] |
     return None if rows is None else to_columns(rows) if is_frame(rows) else to_rows(rows)
 
 
-def to_ids(ids: str | Iterable[Any] | None) -> list[str] | None:
-    return None if ids is None else [ids] if isinstance(ids, str) else [str(one) for one in ids]
+def to_id(value: Any) -> str | None:
+    """pandas makes floats of whole numbers beside a gap or in a row, so 7.0 is the id 7, as it is in an upload."""
+    if is_missing(value):
+        return None
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def to_ids(ids: object) -> list[str | None] | None:
+    if ids is None:
+        return None
+    return [to_id(one) for one in (ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids])]
 
 
 def to_columns(data: pd.DataFrame | pd.Series) -> dict[str, list[Any]]:
@@ -94,17 +108,21 @@ def to_columns(data: pd.DataFrame | pd.Series) -> dict[str, list[Any]]:
     columns = {}
     values: list[Any]
     for name, column in _flat(data).items():
-        if name in IDS:
-            values = [None if value != value else value for value in column.astype("str").tolist()]
-        elif column.dtype.kind == "M":
-            # Series share their times, so each is written once. A missing one has the code -1.
-            codes, times = pd.factorize(column)
-            labels = [*(time.isoformat() for time in pd.DatetimeIndex(times).to_pydatetime()), None]
+        if name in IDS or column.dtype.kind == "M":
+            # Rows share their ids and times, so each is written once. A missing one has the code -1.
+            codes, distinct = pd.factorize(column)
+            if name in IDS:
+                labels = [to_id(one) for one in distinct.tolist()]
+            else:
+                labels = [time.isoformat() for time in pd.DatetimeIndex(distinct).to_pydatetime()]
+            labels.append(None)
             values = [labels[code] for code in codes.tolist()]
         else:
             # By its shortest spelling, as an upload reads it, so that a float32 0.1 is 0.1 either way.
-            narrow = str(column.dtype).lower() in ("float16", "float32")
-            values = (column.astype("str").astype(float) if narrow else column).tolist()
+            narrow = column.dtype.kind == "f" and getattr(column.dtype, "itemsize", 8) < 8
+            values = column.tolist()
+            if narrow:
+                values = column.to_numpy("float32", na_value=math.nan).astype(str).astype(float).tolist()
             if column.isin([math.inf, -math.inf]).any():
                 values = [_cell(value) for value in values]
         columns[str(name)] = values
@@ -120,6 +138,12 @@ def to_parquet(data: pd.DataFrame | pd.Series) -> bytes:
         if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed"):
             frame[name] = column.map(lambda cell: str(cell) if pd.api.types.is_scalar(cell) else cell, "ignore")
     return frame.to_parquet(index=False)
+
+
+def from_parquet(content: bytes) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.read_parquet(io.BytesIO(content))
 
 
 def _flat(data: pd.DataFrame | pd.Series) -> pd.DataFrame:
@@ -149,10 +173,6 @@ def is_missing(value: Any) -> bool:
     return not isinstance(value, str) and to_json(value) == b"null"
 
 
-def _id(value: Any) -> str | None:
-    return None if is_missing(value) else str(value)
-
-
 def to_frame(
     table: Mapping[str, Any] | list[dict[str, Any]], timezone: str | None = None, times: Container[str] = ("ds",)
 ) -> pd.DataFrame:
@@ -163,7 +183,7 @@ def to_frame(
     for name, column in frame.items():
         if name in times:
             frame[name] = to_times(column, timezone)
-        elif name == "unique_id":
+        elif name in IDS:
             frame[name] = column.astype("str")
         elif column.dtype == object and column.isna().all():
             frame[name] = column.astype(float)

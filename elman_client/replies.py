@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SkipValidation
 
 from elman_client import frames
+from elman_client.errors import RowsRejected, warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +59,29 @@ class Report(Reply):
     notes: list[Note] = []
 
 
-class Dataset(Reply):
+class Reported(Reply):
+    report: Report | None = None  # lists leave it out
+
+    def notes(self, level: str) -> list[str]:
+        """What the report says of how the file was read, at the level `info` or `warning`."""
+        return [str(note) for note in (self.report.notes if self.report else ()) if note.level == level]
+
+
+ReportedT = TypeVar("ReportedT", bound=Reported)
+
+
+def reported(kind: type[ReportedT], reply: Json) -> ReportedT:
+    """Read the reply to a file, and pass on its warnings."""
+    result = kind.model_validate(reply)
+    warn(result.notes("warning"))
+    return result
+
+
+class Stored(Reported):
+    stored: int
+
+
+class Dataset(Reported):
     name: str
     revision: int
     freq: str | None
@@ -69,7 +92,6 @@ class Dataset(Reply):
     end: Ds | None
     columns: list[str]
     created_at: datetime
-    report: Report | None = None  # lists leave it out
 
 
 class Appended(Dataset):
@@ -266,9 +288,37 @@ class Event(Forecast):
         return frames.to_frame(self.observation_columns, self.timezone)
 
 
-class Bulk(Reply):
+class Partial(Reply):
+    """The reply to a call whose rows succeed or fail alone."""
+
     errors: int
+
+    def raise_for_errors(self) -> None:
+        if self.errors:
+            place, failed = self._first_failure()
+            raise RowsRejected(
+                f"{self.errors:,} of the rows failed, and any others were taken. "
+                f"The first is {place}, session {failed['session']!r}: {failed['error']['detail']}",
+                self,
+            )
+
+    def _first_failure(self) -> tuple[str, Json]:
+        raise NotImplementedError
+
+
+class FileObserved(Counts, Reported, Partial):
+    future: int
+    failures: Records = Field(repr=False)
+
+    def _first_failure(self) -> tuple[str, Json]:
+        return f"at {self.failures[0]['ds']}", self.failures[0]
+
+
+class Bulk(Partial):
     rows: Records = Field(alias="results", repr=False)
+
+    def _first_failure(self) -> tuple[str, Json]:
+        return next((f"row {place:,}", row) for place, row in enumerate(self.rows, 1) if row["status"] == "error")
 
     def _results(self, names: Iterable[str]) -> "pd.DataFrame":
         faults = {

@@ -5,11 +5,22 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from elman_client import frames, streams
+from elman_client import files, frames, streams
 from elman_client.datasets import OnConflict
-from elman_client.errors import BadArgument, RowsRejected, TooLarge
-from elman_client.models import Bands
-from elman_client.replies import BulkObserved, Counts, Event, Forecast, Observed, Opened, Page, Session
+from elman_client.errors import BadArgument, TooLarge
+from elman_client.models import Bands, forecast_table, model_path
+from elman_client.replies import (
+    BulkObserved,
+    Counts,
+    Event,
+    FileObserved,
+    Forecast,
+    Observed,
+    Opened,
+    Page,
+    Session,
+    reported,
+)
 from elman_client.transport import Transport, given, segment
 
 if TYPE_CHECKING:
@@ -36,8 +47,7 @@ class Sessions:
         history: "frames.Rows | None" = None,
     ) -> Session:
         """Continue the series `unique_id`, start from `history`, or start from nothing. Repeating it is harmless."""
-        series = None if unique_id is None else str(unique_id)
-        body = given(model=model, unique_id=series, dataset=dataset, history=frames.to_table(history))
+        body = given(model=model, unique_id=frames.to_id(unique_id), dataset=dataset, history=frames.to_table(history))
         return Session.model_validate(self._api.call("PUT", _path(session), body=body))
 
     def open_many(
@@ -52,8 +62,8 @@ class Sessions:
         """Open a session named `prefix + unique_id` for these series, or for all. `check` raises if any failed."""
         body = given(model=model, unique_ids=frames.to_ids(unique_ids), prefix=prefix, dataset=dataset)
         opened = Opened.model_validate(self._api.call("POST", "/v1/sessions", body=body, repeatable=True))
-        if check and opened.errors:
-            raise RowsRejected(opened)
+        if check:
+            opened.raise_for_errors()
         return opened
 
     def observe(
@@ -83,13 +93,38 @@ class Sessions:
         totals = Counter(dict.fromkeys([*Counts.model_fields, "errors"], 0))
         results: list[dict[str, Any]] = []
         latest: dict[str, Any] = {}
-        for reply in self._send_in_parts(readings, query):
+        # A session's rows go together, so that none is late for being in a later part, and it is rebuilt once.
+        order = sorted(range(len(readings)), key=lambda place: readings[place]["session"])
+        for reply in self._send_in_parts([readings[place] for place in order], query):
             results += reply.pop("results")
             latest |= {one["session"]: one for one in reply.pop("forecasts")}
             totals.update({name: reply[name] for name in totals})
+        results = [results[sent] for sent in sorted(range(len(order)), key=order.__getitem__)]
         observed = BulkObserved.model_validate({**totals, "results": results, "forecasts": [*latest.values()]})
-        if check and observed.errors:
-            raise RowsRejected(observed)
+        if check:
+            observed.raise_for_errors()
+        return observed
+
+    def observe_file(
+        self,
+        model: str,
+        data: files.Source,
+        *,
+        prefix: str = "",
+        session: str | None = None,
+        on_conflict: OnConflict = "error",
+        check: bool = True,
+        **options: Any,
+    ) -> FileObserved:
+        """Log a file or a DataFrame, read as `datasets.append` reads it, to the sessions `prefix + unique_id`.
+
+        `session` takes a file that has no ids. `check` raises if any row failed.
+        """
+        query = {"prefix": prefix, "session": session, "on_conflict": on_conflict, **options}
+        reply = self._api.upload(f"{model_path(model)}/observations", data, query, repeatable=True)
+        observed = reported(FileObserved, reply)
+        if check:
+            observed.raise_for_errors()
         return observed
 
     def _send_in_parts(self, readings: list[dict[str, Any]], query: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -123,6 +158,14 @@ class Sessions:
         reply = self._api.call(method, f"{_path(session)}/forecast", bands, body=body, repeatable=True)
         return Forecast.model_validate(reply)
 
+    def forecast_many(self, model: str, *, prefix: str = "", **bands: Unpack[Bands]) -> "pd.DataFrame":
+        """The latest forecast of each of a model's sessions whose id starts with `prefix`, as one table."""
+        return forecast_table(self._api.call("GET", f"{model_path(model)}/forecasts", {"prefix": prefix, **bands}))
+
+    def download_forecasts(self, model: str, file: files.Target, *, prefix: str = "", **bands: Unpack[Bands]) -> None:
+        """Write that table as CSV that is safe to open in a spreadsheet."""
+        self._api.save(file, "GET", f"{model_path(model)}/forecasts", {"prefix": prefix, "format": "csv", **bands})
+
     def events(self, session: str, *, after: int | None = None, **bands: Unpack[Bands]) -> Iterator[Event]:
         """Yield the forecast now and after each change, without end. `after` is the `id` of the last event seen."""
         seen = None
@@ -133,15 +176,23 @@ class Sessions:
                 yield Event.model_validate(data)
 
     def history(
-        self, session: str, *, start: frames.Time | None = None, end: frames.Time | None = None, last: int = 1_000_000
+        self,
+        session: str,
+        *,
+        start: frames.Time | None = None,
+        end: frames.Time | None = None,
+        last: int = 1_000_000,
+        raw: bool = False,
     ) -> "pd.DataFrame":
         """The opening rows and the readings since, with `anomaly_score` and `anomaly`."""
-        reply = self._api.call("GET", f"{_path(session)}/history", {"start": start, "end": end, "last": last})
+        query = {"start": start, "end": end, "last": last, "raw": raw}
+        reply = self._api.call("GET", f"{_path(session)}/history", query)
         return frames.to_frame(reply["history"], reply.get("timezone"))
 
-    def store_future(self, session: str, rows: frames.Rows) -> None:
-        """Store known-future values for this session. They come before the model's."""
-        self._api.call("POST", f"{_path(session)}/future", body={"future": frames.to_rows(rows)}, repeatable=True)
+    def store_future(self, session: str, rows: frames.Rows) -> int:
+        """Store known-future values for this session, which come before the model's. Return the number of rows."""
+        body = {"future": frames.to_rows(rows)}
+        return self._api.call("POST", f"{_path(session)}/future", body=body, repeatable=True)["stored"]
 
     def get(self, session: str) -> Session:
         return Session.model_validate(self._api.call("GET", _path(session)))
@@ -150,9 +201,17 @@ class Sessions:
         """Delete every reading since the session was opened."""
         return Session.model_validate(self._api.call("POST", f"{_path(session)}/reset"))
 
+    def delete_observations(self, session: str, *, start: frames.Time) -> Session:
+        """Delete the readings from `start` on, such as those of a clock that ran ahead."""
+        return Session.model_validate(self._api.call("DELETE", f"{_path(session)}/observations", {"start": start}))
+
     def close(self, session: str) -> None:
         """Close the session, and delete its log."""
         self._api.call("DELETE", _path(session))
+
+    def close_many(self, model: str, *, prefix: str = "") -> int:
+        """Close a model's sessions whose id starts with `prefix`, delete their logs, and return their number."""
+        return self._api.call("DELETE", f"{model_path(model)}/sessions", {"prefix": prefix})["closed"]
 
     def list(
         self, *, model: str | None = None, search: str | None = None, sort: Order = "id", limit: int | None = None

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import IO, Any, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import httpx
 import orjson
 
 from elman_client import files, frames
-from elman_client.errors import ApiError, BadArgument, ConnectionFailed, Unavailable, from_problem
+from elman_client.errors import ApiError, BadArgument, ConnectionFailed, Unavailable, from_problem, warn
 from elman_client.replies import Page, ReplyT
 
 T = TypeVar("T")
@@ -43,33 +43,37 @@ def given(**fields: Any) -> dict[str, Any]:
 
 class Transport:
     def __init__(self, url: str, api_key: str, timeout: float, retry_seconds: float) -> None:
-        self.address = _address(url)
-        self.url = str(self.address.copy_with(userinfo=b"")).rstrip("/")
+        address = _address(url)
+        self.url = str(address).rstrip("/")
         if not re.fullmatch(r"[!-~]*", api_key):
             raise BadArgument("The API key holds a space or a character that no key has. Copy it again.")
         self.headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self.timeout, self.retry_seconds = timeout, retry_seconds
-        secure = self.address.scheme == "https"
+        secure = address.scheme == "https"
         # A proxy in the environment must not be handed the key and the data of a local service.
-        self.direct = not secure and bool(_LOOPBACK.fullmatch(self.address.host))
+        self.direct = not secure and bool(_LOOPBACK.fullmatch(address.host))
         self.http = httpx.Client(
-            base_url=self.address,
+            base_url=address,
             headers=self.headers,
             trust_env=not self.direct,
             verify=secure,  # loading the certificates takes longer than most calls
         )
         self.reached = False
 
-    def call(
+    def read(
         self, method: str, path: str, query: Query | None = None, *, repeatable: bool = False, **request: Any
-    ) -> Any:
-        """Return the reply's JSON. The other arguments are those of `open`."""
+    ) -> bytes:
+        """Return the reply's body. The other arguments are those of `open`."""
 
         def attempt() -> bytes:
             with self.open(method, path, query, **request) as response:
                 return response.read()
 
-        content = self.retrying(attempt, repeatable or method in ("GET", "PUT"))
+        return self.retrying(attempt, repeatable or method in ("GET", "PUT"))
+
+    def call(self, method: str, path: str, query: Query | None = None, **request: Any) -> Any:
+        """Return the reply's JSON. The arguments are those of `read`."""
+        content = self.read(method, path, query, **request)
         try:
             return orjson.loads(content or b"null")
         except orjson.JSONDecodeError:
@@ -80,8 +84,8 @@ class Transport:
             part = file, file.tell(), file.seek(0, io.SEEK_END)
             return self.call("POST", path, query, repeatable=repeatable, part=part)
 
-    def save(self, target: files.Target, method: str, path: str, query: Query, body: Any = None) -> httpx.Headers:
-        """Write the reply to a request that changes nothing to a file, piece by piece."""
+    def save(self, target: files.Target, method: str, path: str, query: Query, body: Any = None) -> None:
+        """Write the reply to a request that changes nothing to a file, piece by piece, and pass on its warnings."""
 
         def attempt() -> httpx.Headers:
             with self.open(method, path, query, body=body) as response, files.writing(target) as file:
@@ -89,7 +93,8 @@ class Transport:
                 return response.headers
 
         # What has gone to an open file or a pipe cannot be taken back.
-        return self.retrying(attempt, files.is_replaceable(target))
+        headers = self.retrying(attempt, files.is_replaceable(target))
+        warn(map(unquote, headers.get_list("elman-warnings")))
 
     def page(self, kind: type[ReplyT], path: str, limit: int | None = None, **query: Any) -> Page[ReplyT]:
         rows, total = self.rows(path, limit, **query)
@@ -126,7 +131,7 @@ class Transport:
             headers |= {"Content-Type": "application/octet-stream", "Content-Length": str(end - start)}
         elif body is not None:
             content, headers["Content-Type"] = frames.to_json(body), "application/json"
-        params = {name: frames.to_parameter(value) for name, value in given(**query or {}).items()}
+        params = {name: frames.to_parameter(name, value) for name, value in given(**query or {}).items()}
         timeout = httpx.Timeout(silence_seconds or self.timeout, connect=_CONNECT_SECONDS)
         request = self.http.build_request(
             method, path, params=params, content=content, headers=headers, timeout=timeout
@@ -176,6 +181,9 @@ class Transport:
 def _address(url: str) -> httpx.URL:
     with suppress(httpx.InvalidURL):
         address = httpx.URL(url)
+        if address.userinfo or address.query:
+            # httpx would send the password in place of the key, and messages show the URL.
+            raise BadArgument("The service's URL cannot hold a password or a query. A key goes in ELMAN_API_KEY.")
         if address.scheme in ("http", "https") and address.host and (address.port or 0) < 2**16:
             return address
     raise BadArgument("The service's URL must look like http://127.0.0.1:8000 or https://elman.example.com.")

@@ -1,5 +1,8 @@
 """The `elman` command. Commands import what they need when they run, so that `--help` stays quick."""
 
+import gc
+from typing import Annotated
+
 import typer
 
 from service.cli import datasets, jobs, models, server, sessions, standalone
@@ -20,5 +23,25 @@ app.add_typer(sessions.app, name="sessions")
 app.add_typer(server.app)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"elman-service {version('elman-service')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
-    app()
+    # Most of a command's time goes on imports, whose objects the collector would scan in vain, and again at exit.
+    gc.set_threshold(50_000)
+    try:
+        app()
+    finally:
+        gc.freeze()

@@ -18,6 +18,7 @@ Name = Annotated[str, typer.Argument(metavar="DATASET")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Report how the file is read, and store nothing.")]
 
 _ROWS_ON_A_TERMINAL = 20
+_DRY_RUN = "This was a dry run. Nothing was stored."
 
 
 @command(app)
@@ -27,18 +28,28 @@ def upload(name: Name, file: options.File, reading: options.Upload, remote: Remo
         dataset = remote.client.datasets.upload(name, data, dry_run=dry_run, **reading.given())
     remote.show(dataset, _describe)
     if dry_run:
-        terminal.tell("This was a dry run. Nothing was stored.")
+        terminal.tell(_DRY_RUN)
 
 
 @command(app)
 def append(
-    name: Name, file: options.File, reading: options.Reading, remote: Remote, on_conflict: options.OnConflict = "error"
+    name: Name,
+    file: options.File,
+    reading: options.Reading,
+    remote: Remote,
+    on_conflict: options.OnConflict = "error",
+    add_col: Annotated[options.Texts, typer.Option(metavar="COLUMN", help="A column that is new. Repeatable.")] = None,
+    dry_run: DryRun = False,
 ) -> None:
     """Add a file's rows to a dataset."""
     with terminal.sending(file) as data:
-        new = remote.client.datasets.append(name, data, on_conflict=on_conflict, **reading.given())
+        new = remote.client.datasets.append(
+            name, data, on_conflict=on_conflict, add_col=add_col, dry_run=dry_run, **reading.given()
+        )
     changes = f"{new.added:,} added, {new.replaced:,} replaced, {new.duplicates:,} there already"
     remote.show(new, f"Rows: {changes}. {new.name} now has {summaries.extent(new)}.")
+    if dry_run:
+        terminal.tell(_DRY_RUN)
 
 
 @command(app, "from-sessions")
@@ -46,7 +57,7 @@ def from_sessions(
     name: Name,
     model: Annotated[str, typer.Option(metavar="NAME", help="The model whose sessions to take.")],
     remote: Remote,
-    prefix: Annotated[options.Text, typer.Option(metavar="TEXT", help="Only the ids that start with this.")] = None,
+    prefix: options.Starting = "",
 ) -> None:
     """Make a dataset of what sessions have seen, to retrain on."""
     remote.show(remote.client.datasets.from_sessions(name, model=model, prefix=prefix), _describe)
@@ -75,7 +86,7 @@ def get(name: Name, remote: Remote) -> None:
     """Describe a dataset, and how its file was read."""
     dataset = remote.client.datasets.get(name)
     remote.show(dataset, _describe)
-    for message in summaries.notes(dataset, "warning"):
+    for message in dataset.notes("warning"):
         terminal.warn(message)
 
 
@@ -95,7 +106,7 @@ def rows(
     name: Name,
     remote: Remote,
     output: options.Output = None,
-    unique_id: Annotated[options.Texts, typer.Option(metavar="ID", help="Only this series. Repeatable.")] = None,
+    unique_id: options.Series = None,
     start: Annotated[options.Text, typer.Option(metavar="DS", help="The earliest time.")] = None,
     end: Annotated[options.Text, typer.Option(metavar="DS", help="The latest time.")] = None,
     last: Annotated[int | None, typer.Option(metavar="STEPS", help="Only the end of each series.")] = None,
@@ -104,7 +115,7 @@ def rows(
     """Write the data as CSV. A terminal is shown its end."""
     confirm_overwrite(output, yes)
     datasets = remote.client.datasets
-    chosen: Selection = {"unique_id": unique_id, "start": start, "end": end, "last": last}
+    chosen: Selection = {"unique_id": unique_id or None, "start": start, "end": end, "last": last}
     if output or not (remote.as_json or sys.stdout.isatty()):
         datasets.download(name, output or sys.stdout.buffer, **chosen)
         return
@@ -146,5 +157,5 @@ def _describe(dataset: "Dataset") -> None:
             "Columns": dataset.columns,
         }
     )
-    for note in summaries.notes(dataset, "info"):
-        terminal.say(note, "dim")
+    for note in dataset.notes("info"):
+        terminal.say(options.respelled(note), "dim")

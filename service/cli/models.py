@@ -12,12 +12,13 @@ from service.cli import options, summaries, terminal
 from service.cli.wiring import Remote, command, confirm, confirm_overwrite
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from elman_client import Client
     from elman_client.replies import Alias, Version
 
 app = typer.Typer(no_args_is_help=True, help="Forecast with models, compare them and promote them.")
 
-Name = Annotated[str, typer.Argument(metavar="MODEL")]
 AliasName = Annotated[str, typer.Option(metavar="NAME", help="The alias to move.")]
 
 _ROWS_ON_A_TERMINAL = 24
@@ -31,13 +32,15 @@ def forecast(
     bands: options.Bands,
     remote: Remote,
     output: options.Output = None,
-    unique_id: Annotated[options.Texts, typer.Option(metavar="ID", help="Only this series. Repeatable.")] = None,
+    unique_id: options.Series = None,
     yes: options.Yes = False,
 ) -> None:
     """Forecast every series of a dataset."""
     confirm_overwrite(output, yes, forecast=True)
     request = {"dataset": dataset, "unique_ids": unique_id or None, **bands.given()}
-    deliver_forecast(remote.client, model, request, output, unique_id, {} if remote.as_json else None)
+    # Drawing takes longer than all the rest, and a script's log has no use for it.
+    watched = terminal.console(stderr=not output).is_terminal
+    deliver_forecast(remote.client, model, request, output, {} if remote.as_json else None, unique_id, draw=watched)
 
 
 def deliver_forecast(
@@ -45,8 +48,9 @@ def deliver_forecast(
     model: str,
     request: dict[str, Any],
     output: Path | None,
-    shown: Sequence[str] | None,
     json_fields: dict[str, Any] | None,
+    shown: Sequence[str] | None,
+    draw: bool = True,
 ) -> None:
     """Write a dataset's forecast to the file, or as JSON, or else to a pipe, and draw it where it is not in the way."""
     from elman_client import ElmanWarning
@@ -62,21 +66,30 @@ def deliver_forecast(
     if json_fields is not None:
         table = client.models.forecast(pinned, **request)
         terminal.print_json({"version": version.version, "forecast": table} | json_fields)
-        return
+    elif draw or not (output or piped):
+        table, whole = _draw(client, version, request, shown, stderr=piped)
+        if not (output or piped) and whole and len(table) <= _ROWS_ON_A_TERMINAL:
+            terminal.frame(table.drop(columns="unique_id") if table["unique_id"].nunique() == 1 else table)
+        elif not (output or piped):
+            terminal.tell("--output FILE or a pipe gets every row.", "dim")
+    if output:
+        terminal.tell(f"Wrote the forecast to {output}.")
+
+
+def _draw(
+    client: "Client", version: "Version", request: dict[str, Any], shown: Sequence[str] | None, stderr: bool
+) -> tuple["pd.DataFrame", bool]:
+    """Forecast and draw a few series. Return their table, and whether it is all that was asked for."""
     from service.cli import chart
 
     first = client.datasets.series(request["dataset"], limit=chart.SERIES_DRAWN)
-    table = client.models.forecast(pinned, **request | {"unique_ids": shown or first["unique_id"]})
-    chart.draw_dataset(client, request["dataset"], version.outputs[0], table, stderr=piped)
-    whole = request.get("unique_ids") or table["unique_id"].nunique() == first.attrs["total"]
-    if not (whole or shown):
-        terminal.tell(f"Drawn: the first {len(first)} of {first.attrs['total']:,} series.", "dim")
-    if output:
-        terminal.tell(f"Wrote the forecast to {output}.")
-    elif not piped and whole and len(table) <= _ROWS_ON_A_TERMINAL:
-        terminal.frame(table.drop(columns="unique_id") if table["unique_id"].nunique() == 1 else table)
-    elif not piped:
-        terminal.tell("--output FILE or a pipe gets every row.", "dim")
+    ids, total = list(shown or first["unique_id"]), first.attrs["total"]
+    few: dict[str, Any] = request | {"unique_ids": ids}
+    table = client.models.forecast(f"{version.model}:{version.version}", **few)
+    chart.draw_dataset(client, request["dataset"], version.outputs[0], table, stderr)
+    if not (whole := bool(request.get("unique_ids")) or len(ids) == total):
+        terminal.tell(f"Drawn: {len(ids)} of {total:,} series.", "dim")
+    return table, whole
 
 
 @command(app)
@@ -84,12 +97,12 @@ def backtest(
     model: options.Reference,
     remote: Remote,
     dataset: Annotated[options.Text, typer.Option(metavar="NAME", help="By default, its training data.")] = None,
-    windows: Annotated[int | None, typer.Option(metavar="N", help="The most forecasts for each series.")] = None,
+    n_windows: Annotated[int | None, typer.Option(metavar="N", help="The most forecasts for each series.")] = None,
     limit: options.Limit = 10,
 ) -> None:
     """Score a model on a dataset, and list its worst series."""
     with terminal.working("Scoring"):
-        result = remote.client.models.backtest(model, dataset, windows=windows)
+        result = remote.client.models.backtest(model, dataset, n_windows=n_windows)
 
     def for_people(_: object) -> None:
         terminal.say(f"{result.model}:{result.version}: {summaries.accuracy(result.metrics)}.")
@@ -114,7 +127,7 @@ def version(model: options.Reference, remote: Remote) -> None:
 
 
 @command(app)
-def versions(name: Name, remote: Remote, limit: options.Limit = 20) -> None:
+def versions(name: options.Model, remote: Remote, limit: options.Limit = 20) -> None:
     """List a model's versions, newest first."""
     page = remote.client.models.versions(name, limit=limit)
     rows = [
@@ -132,15 +145,25 @@ def versions(name: Name, remote: Remote, limit: options.Limit = 20) -> None:
 
 
 @command(app)
-def scores(name: Name, remote: Remote) -> None:
+def scores(name: options.Model, remote: Remote) -> None:
     """Show the live error of a model's sessions."""
     live = remote.client.models.scores(name)
     remote.show(live, f"{name}: {summaries.live_accuracy(live)}.")
 
 
+@command(app, "store-future")
+def store_future(
+    name: options.Model, file: options.File, reading: options.Reading, remote: Remote, prefix: options.Prefix = ""
+) -> None:
+    """Store known-future values, such as tomorrow's weather, for sessions."""
+    with terminal.sending(file) as data:
+        stored = remote.client.models.store_future(name, data, prefix=prefix, **reading.given())
+    remote.show({"stored": stored}, f"Stored {terminal.count(stored, 'row')} of future values.")
+
+
 @command(app)
 def promote(
-    name: Name,
+    name: options.Model,
     version: Annotated[int, typer.Argument(metavar="VERSION")],
     remote: Remote,
     alias: AliasName = "champion",
@@ -151,13 +174,13 @@ def promote(
 
 
 @command(app)
-def rollback(name: Name, remote: Remote, alias: AliasName = "champion") -> None:
+def rollback(name: options.Model, remote: Remote, alias: AliasName = "champion") -> None:
     """Undo one promotion."""
     remote.show(remote.client.models.rollback(name, alias=alias), _moved)
 
 
 @command(app)
-def promotions(name: Name, remote: Remote, limit: options.Limit = 20) -> None:
+def promotions(name: options.Model, remote: Remote, limit: options.Limit = 20) -> None:
     """List the moves of a model's aliases, newest first."""
     page = remote.client.models.promotions(name, limit=limit)
     rows = [
@@ -190,14 +213,16 @@ def export(
 
 @command(app, "import-version")
 def import_version(
-    name: Name, file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, metavar="FILE")], remote: Remote
+    name: options.Model,
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, metavar="FILE")],
+    remote: Remote,
 ) -> None:
     """Add an exported file as a model's next version."""
     remote.show(remote.client.models.import_version(name, file), _describe)
 
 
 @command(app)
-def delete(target: Name, remote: Remote, yes: options.Yes = False) -> None:
+def delete(target: options.Model, remote: Remote, yes: options.Yes = False) -> None:
     """Delete a whole model (load), a version (load:3) or an alias (load@name)."""
     what = "the alias" if "@" in target else "the version" if ":" in target else "every version of"
     confirm(f"This deletes {what} {target} for good.", yes)

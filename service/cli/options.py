@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Container
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -31,7 +31,11 @@ OnConflict = Annotated[
 ]
 Yes = Annotated[bool, Option("--yes", "-y", help="Delete or overwrite without asking.")]
 Reference = Annotated[str, Argument(metavar="MODEL", help="load (its champion), load@alias or load:3.")]
+Model = Annotated[str, Argument(metavar="MODEL")]
+Prefix = Annotated[str, Option(metavar="TEXT", help="A session's id is this and its series' id.")]
+Starting = Annotated[str, Option(metavar="TEXT", help="Only the sessions whose id starts with this.")]
 Levels = Annotated[list[float] | None, Option(metavar="PERCENT", help="A band, by default 80. Repeatable.")]
+Series = Annotated[Texts, Option(metavar="ID", help="Only this series. Repeatable.")]
 Shown = Annotated[Texts, Option(metavar="ID", help="A series to draw. Repeatable. By default, the first three.")]
 
 
@@ -90,10 +94,11 @@ class Training(Group):
 @dataclass
 class Bands(Group):
     level: Levels = None
+    quantiles: Annotated[list[float] | None, _option("SHARE", "A quantile, such as 0.95. Repeatable.")] = None
     h: Annotated[int | None, _option("STEPS", "A shorter horizon than the model's.")] = None
 
 
-_FIELDS = "|".join(["on_conflict", "init_from", *(field.name for field in (*fields(Upload), *fields(Training)))])
+_FIELDS = "|".join(["on_conflict", "init_from", "add_col", *asdict(Upload()), *asdict(Training())])
 _FIELD_OR_QUOTATION = re.compile(rf'"[^"]*"|(?<![\w/-])(?P<name>{_FIELDS})\b(?P<equals>=| to true or false)?')
 
 

@@ -48,6 +48,7 @@ def _start(stack: ExitStack, private: bool, port: int) -> "Client":
         allowed_hosts="",
         allowed_origins="",
         log_level="error",
+        warm_up=False,
     )
     # The worker loads its libraries while this process loads the API's.
     stack.enter_context(supervised_workers(settings, 1))

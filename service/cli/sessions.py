@@ -1,17 +1,16 @@
 """`elman sessions`"""
 
-import csv
-import io
+import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from service.cli import options, summaries, terminal
-from service.cli.wiring import Remote, command, confirm, fail
+from service.cli.wiring import Remote, command, confirm, confirm_overwrite
 
 if TYPE_CHECKING:
-    from elman_client.replies import BulkObserved, Event, Forecast, Opened, Session
+    from elman_client.replies import Event, Forecast, Session
 
 app = typer.Typer(no_args_is_help=True, help="Open sessions, feed them and watch their forecasts.")
 
@@ -19,7 +18,6 @@ Id = Annotated[str, typer.Argument(metavar="SESSION")]
 Dataset = Annotated[
     options.Text, typer.Option(metavar="NAME", help="Where the series is. By default, the training data.")
 ]
-Prefix = Annotated[str, typer.Option(metavar="TEXT", help="A session's id is this and its series' id.")]
 
 
 @command(app, "open")
@@ -35,13 +33,19 @@ def open_one(
 
 
 @command(app, "open-many")
-def open_many(model: options.Reference, remote: Remote, dataset: Dataset = None, prefix: Prefix = "") -> None:
+def open_many(
+    model: options.Reference,
+    remote: Remote,
+    unique_id: options.Series = None,
+    dataset: Dataset = None,
+    prefix: options.Prefix = "",
+) -> None:
     """Open a session for each series of a model's data."""
     with terminal.working("Opening"):
-        reply = remote.client.sessions.open_many(model, dataset=dataset, prefix=prefix, check=False)
+        reply = remote.client.sessions.open_many(model, unique_id or None, dataset=dataset, prefix=prefix, check=False)
     existing = f"; {reply.existing:,} open already" if reply.existing else ""
     remote.show(reply, f"Opened {terminal.count(reply.opened, 'session')}{existing}.")
-    _check(reply)
+    reply.raise_for_errors()
 
 
 @command(app)
@@ -62,36 +66,24 @@ def observe(
     remote.show(reply, _answer)
 
 
-@command(app, "observe-many")
-def observe_many(
-    file: options.File, remote: Remote, prefix: Prefix = "", on_conflict: options.OnConflict = "error"
+@command(app, "observe-file")
+def observe_file(
+    model: options.Model,
+    file: options.File,
+    reading: options.Reading,
+    remote: Remote,
+    prefix: options.Prefix = "",
+    session: Annotated[options.Text, typer.Option(metavar="ID", help="The session, for a file without ids.")] = None,
+    on_conflict: options.OnConflict = "error",
 ) -> None:
-    """Log a CSV file of readings: session or unique_id, ds, and values."""
+    """Log a file of readings, read as the model's training data was."""
     with terminal.sending(file) as data:
-        rows = _read_csv(data.read(), str(file))
-    with terminal.working(f"Sending {terminal.count(len(rows), 'reading')}"):
-        reply = remote.client.sessions.observe_many(rows, prefix=prefix, on_conflict=on_conflict, check=False)
-    remote.show(reply, summaries.counts(reply))
-    _check(reply)
-
-
-def _read_csv(content: bytes, name: str) -> list[dict[str, Any]]:
-    """Cells stay text, for the service to read by the session's own rules."""
-    try:
-        # Commas only: between semicolons 1,234 may be a decimal, which the session's rules could read as thousands.
-        reader = csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""), strict=True, skipinitialspace=True)
-        names = [column.strip() for column in next(filter(any, reader), [])]
-        header = [column.lower() if column.lower() in ("session", "unique_id", "ds") else column for column in names]
-        if "ds" not in header or len(set(header)) < len(header):
-            fail(f"{name}: the first line must name each column once, with commas between, such as session,ds,y.")
-        rows = []
-        for cells in filter(any, reader):
-            if len(cells) != len(header):
-                fail(f"{name}, line {reader.line_num}: {len(cells)} cells under {len(header)} columns. Fix the line.")
-            rows.append({column: cell or None for column, cell in zip(header, cells, strict=True) if column or cell})
-    except (UnicodeDecodeError, csv.Error) as error:
-        fail(f"{name} is not CSV in UTF-8 ({error}). Save it as that.")
-    return rows
+        reply = remote.client.sessions.observe_file(
+            model, data, prefix=prefix, session=session, on_conflict=on_conflict, check=False, **reading.given()
+        )
+    future = f" Stored {terminal.count(reply.future, 'row')} of future values." if reply.future else ""
+    remote.show(reply, summaries.counts(reply) + future)
+    reply.raise_for_errors()
 
 
 @command(app)
@@ -106,6 +98,26 @@ def forecast(session: Id, bands: options.Bands, remote: Remote) -> None:
         history = sessions.history(session, end=reply.cutoff, last=chart.history_steps(len(reply.forecast)))
         chart.draw(f"{session}: {target}", history.set_index("ds")[target], reply.forecast, 16)
     remote.show(reply, _answer)
+
+
+@command(app, "forecast-many")
+def forecast_many(
+    model: options.Model,
+    bands: options.Bands,
+    remote: Remote,
+    output: options.Output = None,
+    prefix: options.Starting = "",
+    yes: options.Yes = False,
+) -> None:
+    """Write the forecasts of a model's sessions as one table of CSV."""
+    confirm_overwrite(output, yes, forecast=True)
+    sessions = remote.client.sessions
+    if output or not remote.as_json:
+        sessions.download_forecasts(model, output or sys.stdout.buffer, prefix=prefix, **bands.given())
+    if output:
+        remote.show({"file": str(output)}, f"Wrote the forecasts to {output}.")
+    elif remote.as_json:
+        terminal.print_json(sessions.forecast_many(model, prefix=prefix, **bands.given()))
 
 
 @command(app)
@@ -166,6 +178,18 @@ def reset(session: Id, remote: Remote, yes: options.Yes = False) -> None:
     remote.show(remote.client.sessions.reset(session), _describe)
 
 
+@command(app, "delete-observations")
+def delete_observations(
+    session: Id,
+    start: Annotated[str, typer.Option(metavar="DS", help="The first time to delete.")],
+    remote: Remote,
+    yes: options.Yes = False,
+) -> None:
+    """Delete a session's readings from a time on."""
+    confirm(f"This deletes the readings of {session} from {start} on for good.", yes)
+    remote.show(remote.client.sessions.delete_observations(session, start=start), _describe)
+
+
 @command(app)
 def close(session: Id, remote: Remote, yes: options.Yes = False) -> None:
     """Close a session, and delete its log."""
@@ -174,11 +198,13 @@ def close(session: Id, remote: Remote, yes: options.Yes = False) -> None:
     remote.show({"closed": session}, f"Closed the session {session}.")
 
 
-def _check(reply: "Opened | BulkObserved") -> None:
-    from elman_client import RowsRejected
-
-    if reply.errors:
-        raise RowsRejected(reply)
+@command(app, "close-many")
+def close_many(model: options.Model, remote: Remote, prefix: options.Starting = "", yes: options.Yes = False) -> None:
+    """Close a model's sessions, and delete their logs."""
+    which = f" whose id starts with {prefix}" if prefix else ""
+    confirm(f"This closes every session of {model}{which}, and deletes their readings for good.", yes)
+    closed = remote.client.sessions.close_many(model, prefix=prefix)
+    remote.show({"closed": closed}, f"Closed {terminal.count(closed, 'session')}.")
 
 
 def _answer(reply: "Forecast") -> None:
@@ -197,6 +223,8 @@ def _change(event: "Event") -> None:
     upcoming = {name: cells[0] for name, cells in (event.forecast_columns or {}).items() if name != "ds"}
     parts = [terminal.cell(part) for part in (event.cutoff, values) if part is not None and part != {}]
     parts += [f"next: {terminal.cell(upcoming)}"] if upcoming else []
+    outputs = {name: cells[-1] for name, cells in (event.output_columns or {}).items() if cells}
+    parts += [f"outputs: {terminal.cell(outputs)}"] if outputs else []
     flagged = any(readings["anomaly"])
     terminal.say("  ".join([*parts, f"v{event.version}", *["ANOMALY"] * flagged]), "red" if flagged else None)
 

@@ -49,8 +49,8 @@ def forecast(
         with terminal.sending(file) as data:
             dataset = client.datasets.upload(_DATA, data, **upload.given())
         terminal.tell(f"Read {summaries.extent(dataset)}.")
-        for note in summaries.notes(dataset, "info"):
-            terminal.tell(note, "dim")
+        for note in dataset.notes("info"):
+            terminal.tell(options.respelled(note), "dim")
         for unique_id in show or ():
             if client.datasets.rows(_DATA, unique_id=unique_id, last=1).empty:
                 fail(f'--show: the file has no series "{unique_id}".')
@@ -60,7 +60,7 @@ def forecast(
             terminal.tell(f"Not used: {unused}. --hist-exog-list or --futr-exog-list adds a column.")
         terminal.tell(f"Backtest: {summaries.accuracy(job.metrics)}.")
         about = {"metrics": job.metrics, "settings": job.settings, "report": dataset.report} if as_json else None
-        deliver_forecast(client, _DATA, {"dataset": _DATA, "level": level}, output, show, about)
+        deliver_forecast(client, _DATA, {"dataset": _DATA, "level": level}, output, about, show)
 
 
 def _check_output(output: Path, file: Path) -> None:

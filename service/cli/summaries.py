@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from service.cli.options import respelled
 from service.cli.terminal import cell, count
 
 if TYPE_CHECKING:
@@ -14,10 +13,6 @@ def extent(dataset: "Dataset") -> str:
     size = f"{count(dataset.n_series, 'series', 'series')}, {count(dataset.rows, 'row')}"
     step = f", freq {dataset.freq}" if dataset.freq else ""
     return f"{size}{step}, from {cell(dataset.start)} to {cell(dataset.end)}"
-
-
-def notes(dataset: "Dataset", level: str) -> list[str]:
-    return [respelled(str(note)) for note in (dataset.report.notes if dataset.report else ()) if note.level == level]
 
 
 def accuracy(metrics: Mapping[str, Any] | None) -> str | None:

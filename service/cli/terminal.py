@@ -16,6 +16,7 @@ from service.cli.options import respelled
 if TYPE_CHECKING:
     import pandas as pd
     from rich.console import Console
+    from rich.table import Table
 
 # Control characters, those that break or reorder a line, and halves of surrogate pairs.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -50,7 +51,9 @@ def warn(message: object) -> None:
 
 
 def print_json(reply: Any, *, one_line: bool = False) -> None:
-    print(json.dumps(reply, default=_as_json, indent=None if one_line else 2), flush=True)
+    """Indented for a terminal only, since that makes a long table several times slower to write."""
+    indent = 2 if sys.stdout.isatty() and not one_line else None
+    print(json.dumps(reply, default=_as_json, indent=indent), flush=True)
 
 
 def _as_json(part: Any) -> Any:
@@ -100,9 +103,13 @@ def table(rows: Sequence[Mapping[str, Any]], empty: str = "Nothing to show.", to
         decimals[name] = _decimals(numbers)
     for row in rows:
         grid.add_row(*(plain(_aligned(row[name], decimals[name])) for name in rows[0]))
-    console().print(grid)
-    if total > len(rows):
-        tell(f"{len(rows):,} of {total:,}. --limit shows more.", "dim")
+    _print(grid)
+    tell_rest(len(rows), total)
+
+
+def tell_rest(shown: int, total: int) -> None:
+    if total > shown:
+        tell(f"{shown:,} of {total:,}. --limit shows more.", "dim")
 
 
 def frame(rows: "pd.DataFrame", total: int = 0) -> None:
@@ -138,7 +145,14 @@ def fields(values: Mapping[str, Any]) -> None:
     for name, value in values.items():
         if (text := cell(value)) != "-":
             grid.add_row(name, plain(text))
-    console().print(grid)
+    _print(grid)
+
+
+def _print(grid: "Table") -> None:
+    """Rich pads every line to the longest."""
+    with console().capture() as drawn:
+        console().print(grid)
+    print(*(line.rstrip() for line in drawn.get().splitlines()), sep="\n", flush=True)
 
 
 @contextmanager

@@ -43,6 +43,9 @@ class Remote:
     def show(self, reply: Any, for_people: Callable[[Any], object] | str) -> None:
         if self.as_json:
             terminal.print_json(reply)
+            # A page of the client's has its total as an attribute, and a DataFrame among its `attrs`.
+            if total := reply.attrs.get("total") if hasattr(reply, "attrs") else getattr(reply, "total", 0):
+                terminal.tell_rest(len(reply), total)
         elif isinstance(for_people, str):
             terminal.say(for_people)
         else:

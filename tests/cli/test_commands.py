@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 from elman_client import Client
 from service.cli import app, terminal
-from tests.client.support import ROOT, TINY, code_blocks
+from tests.client.support import NEXT_HOURS, ROOT, TINY, code_blocks
 from tests.support.calls import meters, train, unique, upload
 from tests.support.processes import ELMAN, free_port
 
@@ -90,6 +90,7 @@ def test_datasets_take_reading_options_and_standard_input():
     assert elman("datasets", "rows", name, "--last", 1).stdout == "unique_id,ds,kWh\nseries,2026-02-03T00:00:00,4\n"
     assert "1 series, 3 rows, freq D" in elman("datasets", "get", name).stdout
     assert name in elman("datasets", "list", "--limit", 10_000).stdout
+    assert " \n" not in elman("datasets", "get", name).stdout
     elman("datasets", "delete", "--yes", name)
     elman("datasets", "get", name, status=1)
 
@@ -127,51 +128,78 @@ def test_a_search_is_trained_promoted_and_rolled_back(model):
     elman("models", "versions", name, status=1)
 
 
-def test_a_pipe_gets_csv_and_the_chart_goes_beside_it(model):
+def test_a_pipe_gets_csv_and_the_chart_goes_beside_it(model, monkeypatch):
     args = "models", "forecast", model, "--dataset", model, "--level", 90, "--unique-id", "m1"
 
     piped, rows = elman(*args), as_json(*args)["forecast"]
 
     pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(piped.stdout)), pd.DataFrame(rows))
-    assert "90% band" in piped.stderr
-    assert re.search("[⠁-⣿]", piped.stderr)
+    assert piped.stderr == ""
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    watched = elman(*args)
+    assert watched.stdout == piped.stdout
+    assert "90% band" in watched.stderr
+    assert re.search("[⠁-⣿]", watched.stderr)
+
+
+@pytest.mark.parametrize("n_series", [2, 5])
+def test_series_without_a_value_do_not_stop_the_chart(model, sqlite_api, monkeypatch, n_series):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    table = meters(n_series, 50).assign(y=lambda t: t.y.where(t.unique_id == f"m{n_series - 1}"))
+
+    elman("models", "forecast", model, "--dataset", upload(sqlite_api, table), "--output", "out.csv")
+
+    assert f"m{n_series - 1}" in set(pd.read_csv("out.csv").unique_id)
 
 
 def test_sessions_are_fed_and_a_refused_row_fails_the_command(model):
     prefix = unique("cli")
     elman("sessions", "open-many", model, "--prefix", prefix)
-    text = "\ufeffunique_id, ds, y\r\nm0,2026-01-17 16:00,4.5\r\n\r\nm9,2026-01-17 16:00,1\r\nm0,2026-01-17 17:00,\r\n"
+    text = "unique_id,ds,y\nm0,2026-01-17 16:00,4.5\nm9,2026-01-17 16:00,1\nm0,2026-01-17 17:00,\n"
 
-    sent = elman("sessions", "observe-many", "-", "--prefix", prefix, input=text, status=1)
+    sent = elman("sessions", "observe-file", model, "-", "--prefix", prefix, input=text, status=1)
     observed = as_json("sessions", "observe", f"{prefix}m0", "2026-01-17 18:00", "y=-2", "--h", 1)
 
     assert sent.stdout == "Logged 2 readings.\n"
-    assert "1 of 3 rows failed" in sent.stderr
+    assert re.search(f"1 of the rows failed.*16:00.*{prefix}m9", sent.stderr)
     assert observed["forecast"]["ds"] == ["2026-01-17T19:00:00"]
     assert [row["y"] for row in as_json("sessions", "history", f"{prefix}m0", "--last", 3)] == [4.5, None, -2]
     assert "2026-01-17 22:00" in elman("sessions", "forecast", f"{prefix}m0").stdout
     assert "MAE" in elman("models", "scores", model).stdout
+    rewound = as_json("sessions", "delete-observations", f"{prefix}m0", "--start", "2026-01-17 17:00", "--yes")
+    assert rewound["cutoff"] == "2026-01-17T16:00:00"
     assert as_json("sessions", "reset", "--yes", f"{prefix}m0")["logged"] == 0
     elman("sessions", "close", "--yes", f"{prefix}m0")
-    assert len(as_json("sessions", "list", "--search", prefix)) == 2
+    assert elman("sessions", "list", "--search", prefix, "--limit", 1, "--json").stderr.startswith("1 of 2.")
+    assert as_json("sessions", "close-many", model, "--prefix", prefix, "--yes") == {"closed": 2}
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [(b"session;ds;y\na;1;2", "commas"), (b"session,ds,y\na,1,2,5", "line 2"), (b"session,ds,y\n\xe9,1,2", "UTF-8")],
-)
-def test_a_file_of_readings_that_is_not_plain_csv_names_the_cause(content, cause):
-    assert cause in elman("sessions", "observe-many", "-", input=content, status=1).stderr
+def test_a_fleet_is_fed_and_forecast_by_files_as_they_are_saved(sqlite_api, tmp_path):
+    def save(table, name):
+        renamed = table.rename(columns={"unique_id": "Zähler", "ds": "Zeit", "y": "kWh"})
+        renamed.to_csv(name, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M", index=False, encoding="cp1252")
+        return name
+
+    name, table = unique("fleet"), meters(2, 402).replace({"m0": "007", "m1": "7"}).assign(heat=lambda t: t.ds.dt.hour)
+    late, weather = table.ds >= NEXT_HOURS[0], pd.DataFrame({"ds": NEXT_HOURS[2:6], "heat": [18.5, 19, 20, 21]})
+    elman("datasets", "upload", name, save(table[~late], "export.csv"))
+    elman("jobs", "submit", name, *QUICK, "--target-col", "kWh", "--futr-exog-list", "heat")
+    elman("sessions", "open-many", name, "--prefix", name)
+    forecast = "sessions", "forecast-many", name, "--level", 90
+
+    elman("sessions", "observe-file", name, save(table[late], "today.csv"), "--prefix", name)
+    assert "Warning" in elman(*forecast).stderr
+    assert as_json("models", "store-future", name, save(weather, "weather.csv")) == {"stored": 4}
+    assert elman(*forecast, "--output", "live.csv").stderr == ""
+
+    logged = as_json("sessions", "history", f"{name}007", "--last", 2)
+    assert [row["kWh"] for row in logged] == table[late].y[:2].tolist()
+    live, one = pd.read_csv("live.csv"), as_json("sessions", "forecast", f"{name}7", "--level", 90)["forecast"]
+    pd.testing.assert_frame_equal(live, pd.DataFrame(as_json(*forecast)))
+    pd.testing.assert_frame_equal(live[4:].reset_index(drop=True).drop(columns="session"), pd.DataFrame(one))
 
 
-def test_readings_may_have_capital_headers_and_a_trailing_comma(model):
-    session = unique("sent")
-    elman("sessions", "open", session, model, "--unique-id", "m0")
-    elman("sessions", "observe-many", "-", input=f"Session,DS,y,\n{session},2026-01-17 16:00,4.5,\n".encode())
-    assert as_json("sessions", "history", session, "--last", 1)[0]["y"] == 4.5
-
-
-def test_watch_prints_each_change_until_interrupted(model):
+def test_events_prints_each_change_until_interrupted(model):
     session = unique("watched")
     elman("sessions", "open", session, model, "--unique-id", "m0")
     with subprocess.Popen([ELMAN, "sessions", "events", session], stdout=subprocess.PIPE, text=True) as watch:
@@ -211,6 +239,9 @@ def test_nothing_is_lost_without_a_yes(model, sqlite_api, tmp_path):
         ("models", "delete", model),
         ("sessions", "reset", session),
         ("sessions", "close", session),
+        ("sessions", "close-many", model),
+        ("sessions", "delete-observations", session, "--start", 0),
+        ("sessions", "forecast-many", model, "--output", "mine.csv"),
         ("datasets", "rows", name, "--output", "mine.csv"),
         ("models", "export", model, "mine.csv"),
         ("forecast", "-", "--h", 1, "--output", "mine.csv"),
@@ -248,7 +279,10 @@ def test_each_command_has_the_name_of_the_clients_method():
             assert names <= set(dir(getattr(client, group)))
 
 
-def test_hostile_ids_stay_text(model, sqlite_api):
+def test_hostile_ids_stay_text(model, sqlite_api, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "dumb")  # a terminal that gets charts, and no styles of ours
+    monkeypatch.setenv("COLUMNS", "300")
     name = upload(sqlite_api, meters(2, 50).replace({"m0": HOSTILE}))
 
     for result in (

@@ -89,7 +89,7 @@ def test_forecasts_and_backtests_are_those_of_the_api(elman, model, sqlite_api):
     raw = ok(sqlite_api.post(f"/v1/models/{model}/forecast?level=50&level=90&h=2", json={"dataset": model}))["forecast"]
 
     forecast = elman.models.forecast(model, history=meters(), level=[50, 90], h=2)
-    backtest = elman.models.backtest(model, unique_id="m1", windows=3)
+    backtest = elman.models.backtest(model, unique_id="m1", n_windows=3)
 
     assert forecast.drop(columns="ds").to_dict("list") == {name: raw[name] for name in raw if name != "ds"}
     assert forecast.ds.tolist() == NEXT_HOURS[:2].tolist() * 3
@@ -135,7 +135,7 @@ def test_known_future_values_are_stored_or_supposed(elman):
     supposed = [elman.sessions.forecast(name, future=future).forecast for future in (low, high)]
     assert not supposed[0].equals(supposed[1])
 
-    elman.models.store_future(name, low)
+    assert elman.models.store_future(name, low) == elman.models.store_future(name, low.to_dict("records")) == 4
     assert elman.sessions.forecast(name).forecast.equals(supposed[0])
     elman.sessions.store_future(name, high)
     assert elman.sessions.forecast(name).forecast.equals(supposed[1])
@@ -154,10 +154,11 @@ def test_any_id_reaches_its_own_session(elman, model, odd):
     assert elman.datasets.erase_series(name).sessions == [name]
 
 
-def test_a_name_cannot_reach_another_route(elman, model, session):
+def test_a_name_cannot_reach_what_it_does_not_name(elman, model, session):
     for call in (
         lambda: elman.models.delete(f"{model}/aliases/champion"),
         lambda: elman.datasets.delete(""),
+        lambda: elman.datasets.rows(model, unique_id=[]),
         lambda: elman.sessions.get(f"{session}/events"),
     ):
         with pytest.raises(BadArgument):
@@ -182,7 +183,7 @@ def test_bulk_rows_are_split_and_a_bad_one_fails_alone(elman, model, monkeypatch
     assert elman.sessions.open_many(model, ["m0", "m1"], prefix=prefix).results.status.tolist() == ["opened"] * 2
     rows = meters(3, 10, start=NEXT_HOURS[0]).sort_values(["ds", "unique_id"], ignore_index=True)
 
-    with pytest.raises(RowsRejected, match=f"10 of 30 rows failed.*row 3, session '{prefix}m2'") as caught:
+    with pytest.raises(RowsRejected, match=f"10 of the rows failed.*row 3, session '{prefix}m2'") as caught:
         elman.sessions.observe_many(rows, prefix=prefix, forecast=True)
     again = elman.sessions.observe_many(rows, prefix=prefix, check=False)
 
@@ -193,6 +194,34 @@ def test_bulk_rows_are_split_and_a_bad_one_fails_alone(elman, model, monkeypatch
     pd.testing.assert_frame_equal(latest, elman.sessions.forecast(f"{prefix}m1").forecast)
     assert elman.datasets.from_sessions(unique("seen"), model=model, prefix=prefix).rows == 2 * 410
     assert elman.sessions.observe_many(rows[:0]).results.empty
+
+
+def test_rows_in_any_order_are_not_made_late_by_the_split(elman, model, monkeypatch):
+    monkeypatch.setattr(elman_client.sessions, "ROWS_PER_REQUEST", 10)
+    prefix, rows = unique("newest first"), meters(3, 10, start=NEXT_HOURS[0]).sort_values("ds", ascending=False)
+    elman.sessions.open_many(model, prefix=prefix)
+
+    reply = elman.sessions.observe_many(rows, prefix=prefix)
+
+    assert (reply.accepted, reply.late) == (30, 0)
+    assert reply.results.session.tolist() == (prefix + rows.unique_id).tolist()
+
+
+def test_a_table_of_readings_gives_the_forecasts_that_its_rows_give(elman, model):
+    sessions, rows = elman.sessions, meters(4, 10, start=NEXT_HOURS[0])
+    by_row, by_file = unique("row"), unique("file")
+    for prefix in by_row, by_file:
+        sessions.open_many(model, prefix=prefix)
+
+    expected = sessions.observe_many(rows, prefix=by_row, level=90, check=False).forecasts
+    with pytest.raises(RowsRejected, match=f"10 of the rows failed.*{by_file}m3") as caught:
+        sessions.observe_file(model, rows, prefix=by_file)
+
+    assert caught.value.reply.accepted == 30
+    found = sessions.forecast_many(model, prefix=by_file, level=90)
+    pd.testing.assert_frame_equal(found, expected.assign(session=expected.session.str.replace(by_row, by_file)))
+    assert sessions.close_many(model, prefix=by_file) == 3
+    assert sessions.forecast_many(model, prefix=by_file).empty
 
 
 def test_lists_are_read_page_by_page(elman, model, monkeypatch):

@@ -45,6 +45,7 @@ def test_the_page_runs_and_starts_with_at_most_six_lines():
 
     assert len([line for line in blocks[1].splitlines() if line]) <= 6
     assert names["everything"].shape == (3 * 24, 7)
+    assert names["live"].shape == (3 * 24, 5)
     assert names["event"].observations.y.tolist() == [21.7, 21.1, 21.1, 21.1]
 
 

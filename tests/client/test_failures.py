@@ -151,6 +151,13 @@ def test_an_address_that_never_answered_fails_soon_and_says_what_to_do(pauses):
         Client("localhost:8000")
 
 
+@pytest.mark.parametrize("url", ["http://me:secret@127.0.0.1", "http://127.0.0.1/?key=secret"])
+def test_a_secret_in_the_url_is_refused_and_not_shown(url):
+    with pytest.raises(BadArgument, match="ELMAN_API_KEY") as refused:
+        Client(url)
+    assert "secret" not in str(refused.value)
+
+
 def test_keys_and_the_limit_on_a_body(tmp_path, monkeypatch):
     url = f"sqlite:///{tmp_path}/elman.db"
     with Server(url, workers=0, require_keys=1, max_body_mb=1) as server, closing(Database(url)) as database:

@@ -47,6 +47,7 @@ def test_ids_times_and_values_survive_an_upload(elman, ids, values, freq, zone):
         lambda table: table.sample(frac=1, random_state=0),
         lambda table: table.astype({"y": "Float64", "unique_id": "category"}),
         lambda table: table.astype({"y": "float32"}),
+        lambda table: table.astype({"y": "float32[pyarrow]"}),
         lambda table: table.assign(y=[y if i % 2 else str(y) for i, y in enumerate(table.y)]),
         lambda table: table.assign(y=[Decimal(str(y)) for y in table.y]),
     ],
@@ -94,6 +95,18 @@ def test_a_row_of_a_frame_is_one_reading(elman, session):
     with pytest.raises(Conflict, match=r"4\.2"):
         elman.sessions.observe(session, dict(row) | {"y": 5})
     assert elman.sessions.observe(session, dict(row) | {"y": 5}, on_conflict="replace").replaced == 1
+
+
+def test_ids_that_pandas_made_floats_are_the_ids_of_the_upload(elman):
+    table = pd.DataFrame({"unique_id": 7.0, "ds": range(100), "y": np.arange(100) % 5 / 2})
+    name = elman.datasets.upload(unique("numbered"), table[:98]).name
+    elman.train(name, **TINY)
+    elman.sessions.open_many(name, 7.0, prefix=name)
+
+    for rows in table[98:99], table.iloc[99]:
+        assert elman.sessions.observe_many(rows, prefix=name).accepted == 1
+    assert elman.sessions.get(f"{name}7").cutoff == 99
+    assert set(elman.models.forecast(name, history=table).unique_id) == {"7"}
 
 
 def test_forecasts_keep_their_zone_across_a_change_of_the_clocks(elman):

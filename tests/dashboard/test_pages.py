@@ -175,6 +175,9 @@ def test_sessions_are_paged_searched_and_ranked(tab, sqlite_api, job):
     expect(rows).to_have_count(11)
     page.reload()
     expect(rows).to_have_count(11)
+    with tab.open(f"models/{model}?tab=live").expect_download() as saved:
+        click(page, "Download live forecasts")
+    assert len(pd.read_csv(saved.value.path())) == 30 * QUICK["h"]
 
 
 def test_a_sequence_model_is_trained_inspected_and_fed(tab, sqlite_api):

@@ -7,8 +7,8 @@ import { field, form, grid } from "../lib/forms.js";
 import { card, needs, notice } from "../lib/parts.js";
 import { parsed } from "../lib/schema.js";
 
-/** `answered` gets each reply. `expect(ds, history)` tells the card of the next step, and of what the columns hold. */
-export function readingCard(at, session, columns, answered) {
+/** `expect(ds, history)` tells the card of the next step, and of what the columns hold. */
+export function readingCard(at, session, columns) {
   const ds = h("input", { placeholder: "the next step", autocomplete: "off" });
   const inputs = new Map(columns.map((name) => [name, h("input", { autocomplete: "off" })]));
   const replace = h("input", { type: "checkbox" });
@@ -27,7 +27,6 @@ export function readingCard(at, session, columns, answered) {
       json: { observations: [Object.fromEntries(given)] },
     });
     fill(answer, describe(reply));
-    answered(reply);
     for (const input of inputs.values()) input.value = "";
     ds.value = ds.defaultValue = reply.forecast?.ds[0] ?? "";
   }

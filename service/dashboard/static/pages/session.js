@@ -29,15 +29,11 @@ export async function sessionPage({ name }) {
   const picture = h("div", { class: "slot", "aria-busy": "true" });
   const latest = h("div", { class: "slot" });
   const plot = chart("History and forecast", { tall: true });
-  const sender = readingCard(at, session, version.columns, showOutputs);
+  const sender = readingCard(at, session, version.columns);
 
   function refused(problem) {
     fill(status, badge("stopped", "bad"));
     fill(notes, failure(problem));
-  }
-
-  function showOutputs(reply) {
-    if (reply.ds?.length) fill(scores, latestOutputs(reply));
   }
 
   function describe(now) {
@@ -70,7 +66,8 @@ export async function sessionPage({ name }) {
     query: { level: LEVELS },
     on: {
       forecast(data) {
-        showOutputs((event = data));
+        event = data;
+        if (event.ds?.length) fill(scores, latestOutputs(event));
         if (status.textContent !== "live") fill(status, badge("live", "live"));
         redraw();
       },
