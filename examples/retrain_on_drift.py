@@ -67,8 +67,7 @@ def main() -> None:
     retrain(h=6, max_steps=1)
     print(f"Champion: version {elman.models.get(model).champion}")
 
-    for session in elman.sessions.list(model=model):
-        elman.sessions.close(session.session)
+    elman.sessions.close_many(model)
     elman.models.delete(model)
     for dataset in datasets:
         elman.datasets.delete(dataset)

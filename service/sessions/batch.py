@@ -15,8 +15,8 @@ from service.sessions.tasks import Task, Turn
 
 # Few enough that their states stay in the processor's cache between gathering and stepping.
 _SESSIONS_AT_ONCE = 256
-# Rebuilds can take long, and other writers wait for the transaction.
-_SECONDS_PER_COMMIT = 1
+# Rebuilds can take long, and other readings and writers wait for the transaction.
+_SECONDS_PER_COMMIT = 0.25
 
 
 def serve(

@@ -4,7 +4,9 @@ import asyncio
 import logging
 import queue
 import threading
+from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from service.db import Database
 from service.db.failures import explain
@@ -20,7 +22,11 @@ MAX_WAITING_ROWS = 300_000
 # Bounds how long the write lock is held, and how many states are in use beyond the cache's limit.
 _TASKS_PER_COMMIT = 2048
 
-_Request = tuple[Sequence[Task], int, "asyncio.Future[None]"]
+
+class _Request(NamedTuple):
+    tasks: Sequence[Task]
+    rows: int
+    done: "asyncio.Future[None]"
 
 
 class Committer:
@@ -30,8 +36,11 @@ class Committer:
         self._database, self._versions, self._cache = database, versions, Cache(cache_bytes)
         self._loop = asyncio.get_running_loop()
         self._arrived: list[_Request] = []
-        self._queue: queue.SimpleQueue[list[_Request] | None] = queue.SimpleQueue()
         self._waiting_rows = 0
+        self._queue: queue.SimpleQueue[list[_Request]] = queue.SimpleQueue()  # an empty list closes it
+        # These two are the thread's own.
+        self._waiting: deque[_Request] = deque()
+        self._closed = False
         self._thread = threading.Thread(target=self._work, name="sessions", daemon=True)
         self._thread.start()
 
@@ -44,11 +53,11 @@ class Committer:
             # Once the loop has run the other requests that are ready now. No timer is involved.
             self._loop.call_soon(self._hand_over)
         done = self._loop.create_future()
-        self._arrived.append((tasks, rows, done))
+        self._arrived.append(_Request(tasks, rows, done))
         return done
 
     async def close(self) -> None:
-        self._queue.put(None)
+        self._queue.put([])
         await asyncio.to_thread(self._thread.join, 10)
 
     def _hand_over(self) -> None:
@@ -56,37 +65,67 @@ class Committer:
         self._arrived = []
 
     def _work(self) -> None:
-        while requests := self._queue.get():
-            while not self._queue.empty() and sum(rows for _, rows, _ in requests) < _TASKS_PER_COMMIT:
-                if (more := self._queue.get()) is None:
-                    self._queue.put(None)
-                    break
-                requests += more
-            tasks = [task for tasks, _, _ in requests for task in tasks]
-            try:
-                for start in range(0, len(tasks), _TASKS_PER_COMMIT):
-                    self._serve(tasks[start : start + _TASKS_PER_COMMIT])
-            except Exception as error:
-                self._loop.call_soon_threadsafe(self._settle, requests, error)
-            else:
-                self._loop.call_soon_threadsafe(self._settle, requests, None)
+        while True:
+            self._collect(wait=not self._waiting)
+            if not self._waiting:
+                return
+            requests = [self._waiting.popleft()]
+            rows = requests[0].rows
+            while self._waiting and (rows := rows + self._waiting[0].rows) <= _TASKS_PER_COMMIT:
+                requests.append(self._waiting.popleft())
+            self._serve_requests(requests, may_be_passed=True)
 
-    def _serve(self, tasks: Sequence[Task]) -> None:
+    def _collect(self, *, wait: bool) -> None:
+        while (wait and not self._closed) or not self._queue.empty():
+            requests, wait = self._queue.get(), False
+            self._closed |= not requests
+            self._waiting += requests
+
+    def _serve_requests(self, requests: list[_Request], *, may_be_passed: bool) -> None:
+        tasks, failure = [task for request in requests for task in request.tasks], None
         try:
-            while tasks:
-                tasks = self._commit(tasks)
+            while tasks := self._serve(tasks[:_TASKS_PER_COMMIT]) + tasks[_TASKS_PER_COMMIT:]:
+                if may_be_passed and (passing := self._passing(tasks)):
+                    self._serve_requests(passing, may_be_passed=False)
+        except Exception as error:
+            failure = error
+        self._loop.call_soon_threadsafe(self._settle, requests, failure)
+
+    def _passing(self, unfinished: Sequence[Task]) -> list[_Request]:
+        """Take the small requests that need not wait for long work. Those of one session stay in order."""
+        self._collect(wait=False)
+        if not self._waiting:
+            return []
+        busy, passing, rows = {task.session for task in unfinished}, [], 0
+        for _ in range(len(self._waiting)):
+            request = self._waiting.popleft()
+            sessions = {task.session for task in request.tasks}
+            if rows + request.rows <= _TASKS_PER_COMMIT and busy.isdisjoint(sessions):
+                passing.append(request)
+                rows += request.rows
+            else:
+                self._waiting.append(request)
+                busy |= sessions
+        return passing
+
+    def _serve(self, tasks: Sequence[Task]) -> list[Task]:
+        """Make one commit, and return the tasks that it had no time for."""
+        try:
+            return self._commit(tasks) if tasks else []
         except Exception as error:
             if explain(error):
                 raise
             self._serve_apart(tasks)
+            return []
 
     def _serve_apart(self, tasks: Sequence[Task]) -> None:
         """A session that cannot be served, say for damaged weights, must not fail the others in its batch."""
         for task in tasks:
             task.clear()
         if len(tasks) > 1:
-            self._serve(tasks[: len(tasks) // 2])
-            self._serve(tasks[len(tasks) // 2 :])
+            for half in tasks[: len(tasks) // 2], tasks[len(tasks) // 2 :]:
+                while half:
+                    half = self._serve(half)
         else:
             logger.exception("A session could not be served", extra={"session": tasks[0].session})
             tasks[0].error = Unavailable(f"Session {tasks[0].session!r} cannot be served. The server's log says why.")

@@ -31,6 +31,11 @@ def of_matrix(layout: Layout, steps: Iterable[int], matrix: Floats) -> list[Entr
     return [[step, None, None, *cells] for step, *cells in zip(steps, *layout.columns(matrix), strict=True)]
 
 
+def among(steps: Integers, wanted: Integers) -> Integers:
+    """The positions of the steps that are `wanted`, which rise."""
+    return (wanted.take(wanted.searchsorted(steps), mode="clip") == steps).nonzero()[0]
+
+
 class Packed(NamedTuple):
     """Entries by column, so that a replay reads them without making an object of each."""
 
@@ -54,10 +59,15 @@ class Packed(NamedTuple):
         notes = zlib.compress(orjson.dumps([answers, assumed]), 1)
         return cls(len(steps), _codec().compress(numbers, asbytes=True), orjson.dumps(labels), notes)
 
-    def entries(self, layout: Layout) -> list[Entry]:
+    def entries(self, layout: Layout, wanted: Integers | None = None) -> list[Entry]:
+        """All entries, or those whose steps are among the `wanted`, which rise."""
         steps, values = self._columns(layout)
-        columns = to_cells(values, dict(zip(layout.categorical, orjson.loads(self.labels), strict=True)))
-        return list(map(list, zip(steps.tolist(), *orjson.loads(zlib.decompress(self.notes)), *columns, strict=True)))
+        rows = np.arange(self.length) if wanted is None else among(steps, wanted)
+        if not len(rows):
+            return []
+        notes = (map(column.__getitem__, rows.tolist()) for column in orjson.loads(zlib.decompress(self.notes)))
+        columns = to_cells(values[:, rows], dict(zip(layout.categorical, orjson.loads(self.labels), strict=True)))
+        return list(map(list, zip(steps[rows].tolist(), *notes, *columns, strict=True)))
 
     def matrix(self, layout: Layout) -> tuple[Integers, Floats]:
         """The steps, and the cells as `Layout.matrix` gives them."""

@@ -36,19 +36,21 @@ class Histories:
 
     def numbers(self, live: Live, first: int, last: int) -> tuple[Integers, Floats]:
         """Steps and their raw values. Where a step is repeated, its last row holds."""
-        start, opening = self._opening_rows(live, first, last)
+        start, opening = _cut(*self._opening_rows(live), first, last)
         steps, logged = self.log.numbers(live, first, last)
         return np.concatenate([np.arange(start, start + len(opening)), steps]), np.concatenate([opening, logged])
 
-    def entries(self, live: Live, first: int, last: int) -> dict[int, Entry]:
-        """The entry that holds for each step."""
-        start, opening = self._opening_rows(live, first, last)
-        opened = of_matrix(live.layout, range(start, start + len(opening)), opening)
-        return {entry[STEP]: entry for entry in opened + self.log.entries(live, first, last)}
+    def entries(self, live: Live, steps: Integers) -> dict[int, Entry]:
+        """The entry that holds for each of some steps, which rise."""
+        if not len(steps):
+            return {}
+        start, opening = self._opening_rows(live)
+        within = steps[(steps >= start) & (steps < start + len(opening))]
+        opened = of_matrix(live.layout, within.tolist(), opening[within - start])
+        return {entry[STEP]: entry for entry in opened + self.log.entries(live, steps)}
 
-    def _opening_rows(self, live: Live, first: int, last: int) -> tuple[int, Floats]:
-        start, values = self._opening.get(live.id, (0, np.empty((0, len(live.layout.names)))))
-        return _cut(start, values, first, last)
+    def _opening_rows(self, live: Live) -> tuple[int, Floats]:
+        return self._opening.get(live.id) or (0, np.empty((0, len(live.layout.names))))
 
 
 def _cut(start: int, values: Floats, first: int, last: int) -> tuple[int, Floats]:

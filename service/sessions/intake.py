@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import sqlalchemy as sa
 
 from elman_engine.streaming import Model
@@ -40,16 +41,16 @@ def _first_error(readings: Sequence[Reading]) -> ServiceError | None:
 
 def _held_entries(db: sa.Connection, turns: Sequence[Turn]) -> dict[int, Changes]:
     """What each session holds for the steps that its task sends again. Most retries are found in the tail."""
-    held, spans = {}, []
+    held, wanted = {}, []
     for task, live in turns:
         if task.error is None and (steps := _earlier_steps(live, task)):
             held[live.id] = recent = {entry[STEP]: entry for entry in log.tail(live)}
             if older := [step for step in steps if step not in recent]:
-                spans.append((live, min(older), max(older)))
-    if spans:
-        histories = Histories(db, spans)
-        for live, first, last in spans:
-            held[live.id] |= histories.entries(live, first, last)
+                wanted.append((live, np.array(sorted(set(older)))))
+    if wanted:
+        histories = Histories(db, [(live, int(sought[0]), int(sought[-1])) for live, sought in wanted])
+        for live, sought in wanted:
+            held[live.id] |= histories.entries(live, sought)
     return held
 
 

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from elman_engine.streaming import Floats, Integers
 from service.db.rows import ManyRows
 from service.db.tables.sessions import segments
-from service.sessions.entries import CELLS, STEP, Entry, Packed
+from service.sessions.entries import CELLS, STEP, Entry, Packed, among
 from service.sessions.live import Live
 
 Span = tuple[Live, int, int]  # a session, a first step and a last step
@@ -120,12 +120,24 @@ class Excerpt:
             for key, *packed in _BETWEEN.run(db, wanted).all():
                 self._sealed[key].append(Packed(*packed))
 
-    def entries(self, live: Live, first: int, last: int) -> list[Entry]:
-        parts = [*(packed.entries(live.layout) for packed in self._sealed.get(live.id, ())), tail(live)]
-        return [entry for part in parts for entry in part if first <= entry[STEP] <= last]
+    def entries(self, live: Live, steps: Integers) -> list[Entry]:
+        """The entries for some steps, which rise."""
+        sealed = [entry for packed in self._sealed.get(live.id, ()) for entry in packed.entries(live.layout, steps)]
+        recent = tail(live)
+        return sealed + [recent[i] for i in among(np.array([entry[STEP] for entry in recent], np.int64), steps)]
+
+    def labels(self, live: Live) -> dict[str, set[str]]:
+        """The labels in each categorical column."""
+        recent, layout = tail(live), live.layout
+        parts = [orjson.loads(packed.labels) for packed in self._sealed.get(live.id, ())]
+        parts.append([[entry[CELLS + i] for entry in recent] for i in layout.categorical])
+        return {
+            layout.names[i]: {label for part in parts for label in part[n] if label is not None}
+            for n, i in enumerate(layout.categorical)
+        }
 
     def numbers(self, live: Live, first: int, last: int) -> tuple[Integers, Floats]:
-        """The steps of `entries`, and their cells as a matrix."""
+        """The steps of the entries from `first` to `last`, and their cells as a matrix."""
         recent, layout = tail(live), live.layout
         parts = [packed.matrix(layout) for packed in self._sealed.get(live.id, ())]
         parts.append((np.array([e[STEP] for e in recent], np.int64), layout.matrix([e[CELLS:] for e in recent])))

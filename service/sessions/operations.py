@@ -103,7 +103,7 @@ def history(database: Database, name: str, query: HistoryQuery) -> dict[str, Any
                 first = max(first, rules.bound(query.start, phase))
             lead = _COUNTER_LEAD_STEPS if rules.counters and not query.raw else 0
             histories = Histories(db, [(session, first - lead, last)])
-            entries = histories.entries(session, first, last)
+            entries = histories.entries(session, np.arange(first, last + 1))
             if lead and entries:
                 _count_increments(session, histories, entries, first - lead)
     table = replies.table(session, [entries[step] for step in sorted(entries)])

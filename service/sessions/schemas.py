@@ -323,6 +323,7 @@ class Harvest(FleetQuery):
     model_config = _examples({"name": "load-march"})
 
     name: Name = Field(description="The name of the new dataset.")
+    last_steps: int | None = Field(None, ge=1, le=10**9, description="Only so many of each session's last steps.")
 
 
 class TrainedOn(BaseModel):

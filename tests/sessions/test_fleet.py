@@ -124,3 +124,10 @@ def test_one_call_closes_the_sessions_under_a_prefix(api, new_fleet):
     assert ok(api.delete(f"{fleet.path}/sessions", params={"prefix": fleet.prefix.upper()})) == {"closed": 0}
     assert ok(api.delete(f"{fleet.path}/sessions", params={"prefix": fleet.prefix + "7"})) == {"closed": 2}
     assert [api.get(session).status_code for session in fleet.sessions] == [200, 404, 404]
+
+
+def test_a_dataset_can_be_made_of_the_last_steps_alone(api, new_fleet):
+    fleet, name = new_fleet(), unique("data")
+    fleet.stream(500, 560)
+    ok(api.post(f"{fleet.path}/datasets", json={"name": name, "prefix": fleet.prefix, "last_steps": 100}))
+    assert ok(api.get(f"/v1/datasets/{name}/rows"))["y"] == fleet.rows(460, 560)["y"].tolist()

@@ -12,7 +12,6 @@ from service.datasets.rules import Rules
 from service.db import Database
 from service.sessions import live, log
 from service.sessions.entries import CELLS, Packed
-from service.sessions.history import EARLIEST, LATEST
 from service.sessions.layout import Layout
 
 LAYOUT = Layout(Rules(Grid("h"), (Column("y"), Column("tariff", ("day", "night")))))
@@ -52,9 +51,12 @@ def test_any_run_of_appends_reads_back_in_order(server, new_session):
             position = min(position, len(written))
             part = written[position : position + limit]
             assert log.after(db, session, position, limit) == (part, position + len(part))
-            for first, last in [(EARLIEST, LATEST), (session.last_step - position, session.last_step - 20)]:
+            for first, last in [(-10_000, 0), (-position - 20, -20)]:
+                first, last = session.last_step + first, session.last_step + last
                 excerpt = log.Excerpt(db, [(session, first, last)])
-                assert excerpt.entries(session, first, last) == [row for row in written if first <= row[0] <= last]
+                assert excerpt.entries(session, np.arange(first, last + 1)) == [
+                    e for e in written if first <= e[0] <= last
+                ]
             live.save(db, [session])
 
     with closing(Database(server.database_url)) as database:
