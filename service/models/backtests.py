@@ -34,7 +34,7 @@ def backtest(database: Database, cache: store.VersionCache, reference: str, requ
         version = cache.get(db, store.resolve(db, reference).version_id)
         revision = revision_for(db, version, request.dataset, store.forecaster(version).columns)
     for option in _options(read, version, revision, request):
-        result = option.rolling.run(read, request.unique_id, request.n_windows or request.windows, level=request.level)
+        result = option.rolling.run(read, request.unique_id, request.n_windows, level=request.level)
         if result.metrics["windows"]:
             break
     result.metrics["seen_in_training"] = option.seen and bool(result.metrics["windows"])

@@ -239,7 +239,6 @@ class BacktestRequest(Strict):
     dataset: Name | None = Field(None, description="By default, the rows that the version's job held out.")
     unique_id: Label | None = Field(None, description="Score this series alone, and return its windows.")
     n_windows: int | None = Field(None, ge=1, le=1000, description="The most forecasts to make for each series.")
-    windows: int | None = None
     level: Level = DEFAULT_LEVEL
 
 
