@@ -41,13 +41,11 @@ def to_json(body: Any) -> bytes:
 
 
 def to_parameter(name: str, value: Any) -> Any:
+    if name == "unique_id" and not (value := to_ids(value)):
+        raise BadArgument("`unique_id` is empty, and would select every series. Name some, or leave it out.")
     if isinstance(value, date):
         return value.isoformat()
-    if isinstance(value, str) or not isinstance(value, Iterable):
-        return value
-    if not (values := list(value)) and name == "unique_id":
-        raise BadArgument("`unique_id` is empty, and would select every series. Name some, or leave it out.")
-    return values
+    return value if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
 
 
 def _plain(value: Any) -> Any:
