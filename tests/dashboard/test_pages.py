@@ -203,6 +203,8 @@ def test_a_sequence_model_is_trained_inspected_and_fed(tab, sqlite_api):
     page.get_by_role("textbox", name="x", exact=True).fill("1")
     click(page, "Send")
     expect(page.locator(".stats")).to_have_text(re.compile(r"state(open|shut)Output for 300 · \d+% likely"))
+    page.reload()
+    expect(page.locator(".stats")).to_contain_text("Output for 300")
 
 
 def test_every_page_fits_a_phone_and_follows_the_theme(open_tab, servers, job):

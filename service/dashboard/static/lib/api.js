@@ -8,11 +8,11 @@ import { pageSignal, queryString } from "./navigation.js";
 /** A template tag that escapes names: path`sessions/${id}/history`. */
 export const path = (parts, ...names) => String.raw({ raw: parts }, ...names.map(encodeURIComponent));
 
-export async function request(method, target, { query, json, file, signal } = {}) {
+export async function request(method, target, { query, json, file, signal, extra } = {}) {
   const type = json ? "application/json" : file && "application/octet-stream";
   const body = json ? JSON.stringify(json) : file;
   for (;;) {
-    const headers = { ...authorization(), ...(type && { "Content-Type": type }) };
+    const headers = { ...authorization(), ...extra, ...(type && { "Content-Type": type }) };
     try {
       return await send(`v1/${target}${queryString(query)}`, { method, headers, body, signal });
     } catch (error) {

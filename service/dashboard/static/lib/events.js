@@ -22,10 +22,12 @@ async function* events(response) {
 
 /**
  * Call `on[name](data)` for each event until `done()` or the page ends. A broken stream is opened again from its
- * start, after `on.broken()`. A refusal that waiting cannot cure goes to `on.refused(problem)`.
+ * start, or from the event `after`, once `on.broken()` has run.
+ * A refusal that waiting cannot cure goes to `on.refused(problem)`.
  */
-export async function follow(target, { query, on, done = () => false }) {
+export async function follow(target, { query, after, on, done = () => false }) {
   const page = pageSignal();
+  const extra = after === undefined ? {} : { "Last-Event-ID": after };
   while (!page.aborted) {
     // A browser allows six connections to a host, so a hidden tab gives its own up.
     if (document.hidden) await new Promise((resolve) => addEventListener("visibilitychange", resolve, { once: true }));
@@ -33,7 +35,7 @@ export async function follow(target, { query, on, done = () => false }) {
     const signal = AbortSignal.any([page, hiding.signal]);
     addEventListener("visibilitychange", () => hiding.abort(), { signal });
     try {
-      for await (const [name, data] of events(await request("GET", target, { query, signal }))) {
+      for await (const [name, data] of events(await request("GET", target, { query, signal, extra }))) {
         if (name === "problem") throw new Problem(data);
         await on[name]?.(data);
       }

@@ -64,6 +64,8 @@ export async function sessionPage({ name }) {
   describe(session);
   follow(`${at}/events`, {
     query: { level: LEVELS },
+    // Outputs come only with their readings, so ask for the latest again.
+    after: forecasts ? undefined : Math.max(0, session.logged - 1),
     on: {
       forecast(data) {
         event = data;
