@@ -19,7 +19,8 @@ def csv_bytes(columns: Mapping[str, Any], header: bool = True) -> bytes:
     lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
     if header:
         lines = pa.concat_arrays([pa.array([",".join(_text(list(columns)).to_pylist())]), lines])
-    return "".join(["\n".join(lines.to_pylist()), "\n" if len(lines) else ""]).encode()
+    whole = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
+    return bytes(whole[0].as_buffer().to_pybytes() + b"\n") if len(lines) else b""
 
 
 def _text(values: Any) -> Any:
@@ -46,13 +47,13 @@ def _text(values: Any) -> Any:
 
 
 def parquet_bytes(tables: Iterator[Any]) -> Iterator[bytes]:
-    """Write pyarrow tables of one schema as one file, piece by piece."""
+    """Write pyarrow record batches of one schema as one file, piece by piece."""
     import pyarrow.parquet
 
     first, file = next(tables), io.BytesIO()
     with pyarrow.parquet.ParquetWriter(file, first.schema, compression="zstd") as writer:
         for table in chain([first], tables):
-            writer.write_table(table)
+            writer.write_batch(table)
             yield file.getvalue()
             # pyarrow counts the bytes that it has written itself, and never asks the file.
             file.seek(0)

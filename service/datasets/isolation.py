@@ -4,6 +4,7 @@ import importlib
 import multiprocessing
 import os
 import resource
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -28,7 +29,7 @@ _spare: list[tuple[BaseProcess, Connection]] = []
 
 
 def warm_up() -> None:
-    """Have a process ready, so that it loads its libraries while the file is still on its way."""
+    """Have a process ready, so that the next file does not wait for it to load its libraries."""
     with _starting:
         if not _spare:
             _spare.append(_start())
@@ -68,6 +69,7 @@ def isolated(
         finally:
             pipe.close()
             process.join()
+            warm_up()
 
 
 def _out_of_memory(limit: int) -> InvalidData:
@@ -82,6 +84,8 @@ def _run(parent: Connection) -> None:
     # When the machine runs out of memory, Linux is to end this process and not the service.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
+    # pyarrow would load pandas to see whether a list is one of its types. The reader has none.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     importlib.import_module("service.datasets.reading.upload")
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         _serve(parent, *parent.recv())

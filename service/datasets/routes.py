@@ -96,7 +96,10 @@ def get_rows(name: DatasetName, query: Annotated[RowsQuery, Query()], database: 
     """Return the rows as they were understood: `unique_id`, `ds` and the values, with a row for every step."""
     selection = Selection(database, name, query)
     if query.format == "csv":
-        pieces = (csv_bytes(rows, header=i == 0) for i, rows in enumerate(selection.batches()))
+        pieces = (
+            csv_bytes(dict(zip(table.column_names, table.columns, strict=True)), header=i == 0)
+            for i, table in enumerate(selection.tables(as_text=True))
+        )
         return StreamingResponse(pieces, media_type="text/csv")
     if query.format == "parquet":
         return StreamingResponse(parquet_bytes(selection.tables()), media_type=_PARQUET)

@@ -9,6 +9,7 @@ import numpy as np
 from elman_engine.streaming import Column, Floats, Integers
 from service.datasets import store, timing
 from service.datasets.chunks import BLOCK_STEPS, Chunk, Extent, Series, join
+from service.datasets.grid import Grid
 from service.datasets.rules import Rules, quoted
 from service.datasets.schemas import RowsQuery
 from service.datasets.store import Revision
@@ -20,7 +21,7 @@ Rows = dict[str, Any]
 Piece = tuple[Series, Integers]
 
 _CELLS_PER_READ = 2_000_000
-_ROWS_PER_BATCH = 20_000
+_ROWS_PER_BATCH = 100_000
 
 
 class Selection:
@@ -45,8 +46,8 @@ class Selection:
     def batches(self) -> Iterator[Rows]:
         return (as_rows(self.revision.rules, self.columns, pieces) for pieces in self._pieces())
 
-    def tables(self) -> Iterator[Any]:
-        return (as_table(self.revision.rules, self.columns, pieces) for pieces in self._pieces())
+    def tables(self, as_text: bool = False) -> Iterator[Any]:
+        return (as_table(self.revision.rules, self.columns, pieces, as_text) for pieces in self._pieces())
 
     def _pieces(self) -> Iterator[list[Piece]]:
         pieces, size = [], 0
@@ -128,10 +129,18 @@ def _stacked(pieces: Sequence[Piece], columns: int) -> tuple[Integers, Integers,
     return owners, steps, phases, np.ascontiguousarray(values.T)
 
 
+def _labels(grid: Grid, steps: Integers, phases: Integers) -> tuple[Integers, list[Any]]:
+    """Return each row's position among some values of `ds`, and those. Series mostly share their times."""
+    if len(steps) and np.ptp(steps) < len(steps) and not np.ptp(phases):
+        return steps - steps.min(), grid.labels(np.arange(steps.min(), steps.max() + 1), int(phases[0]))
+    return np.arange(len(steps)), grid.labels(steps, phases)
+
+
 def as_rows(rules: Rules, columns: Sequence[Column], pieces: Sequence[Piece]) -> Rows:
     owners, steps, phases, values = _stacked(pieces, len(columns))
     ids = np.array([series.unique_id for series, _ in pieces], object)
-    rows: Rows = {"unique_id": ids[owners].tolist(), "ds": rules.grid.labels(steps, phases)}
+    places, times = _labels(rules.grid, steps, phases)
+    rows: Rows = {"unique_id": ids[owners].tolist(), "ds": np.array(times, object)[places].tolist()}
     for column, own in zip(columns, values, strict=True):
         labels = np.array([*(column.categories or ()), None], object)
         rows[column.name] = (
@@ -140,19 +149,26 @@ def as_rows(rules: Rules, columns: Sequence[Column], pieces: Sequence[Piece]) ->
     return rows
 
 
-def as_table(rules: Rules, columns: Sequence[Column], pieces: Sequence[Piece]) -> Any:
-    """Return a pyarrow table, whose `ds` is a timestamp in the data's zone."""
+def as_table(rules: Rules, columns: Sequence[Column], pieces: Sequence[Piece], as_text: bool) -> Any:
+    """Return a pyarrow record batch, whose `ds` is a timestamp in the data's zone. For text, what repeats is coded."""
     import pyarrow as pa
 
+    def looked_up(codes: Any, texts: Sequence[str]) -> Any:
+        coded = pa.DictionaryArray.from_arrays(codes, pa.array(texts, pa.string()))
+        return coded if as_text else coded.dictionary_decode()
+
     owners, steps, phases, values = _stacked(pieces, len(columns))
-    wall, ahead = rules.grid.local(steps, phases)
-    time = pa.timestamp("us", rules.grid.timezone) if rules.grid.has_times else pa.int64()
-    ids = pa.array([series.unique_id for series, _ in pieces], pa.string())
-    table = {"unique_id": ids.take(owners), "ds": pa.array(wall if ahead is None else wall - ahead, time)}
+    table, grid = {"unique_id": looked_up(owners, [series.unique_id for series, _ in pieces])}, rules.grid
+    if as_text and grid.has_times:
+        table["ds"] = looked_up(*_labels(grid, steps, phases))
+    else:
+        wall, ahead = grid.local(steps, phases)
+        kind = pa.timestamp("us", grid.timezone) if grid.has_times else pa.int64()
+        table["ds"] = pa.array(wall if ahead is None else wall - ahead, kind)
     for column, own in zip(columns, values, strict=True):
         cells, labels = pa.array(own, from_pandas=True), column.categories
-        table[column.name] = cells if labels is None else pa.array(labels, pa.string()).take(cells.cast(pa.int32()))
-    return pa.table(table)
+        table[column.name] = cells if labels is None else looked_up(cells.cast(pa.int32()), labels)
+    return pa.record_batch(table)
 
 
 def preview(rules: Rules, chunks: Sequence[Chunk], count: int = 20) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Read and write datasets. A revision is written in short transactions, then published in one."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -234,24 +235,38 @@ def summary(rules: Rules, index: Sequence[Extent]) -> dict[str, Any]:
 def erase_series(db: sa.Connection, unique_id: str) -> list[int]:
     """Remove a series from every revision and report of every dataset, and return the revisions that held it."""
     own = chunks.c.dataset_id.in_(sa.select(datasets.c.id)) & (chunks.c.unique_id == unique_id)
-    since = db.execute(
-        sa.select(chunks.c.dataset_id, sa.func.min(chunks.c.revision_id)).where(own).group_by("dataset_id")
-    )
-    firsts = since.all()
-    held = []
-    for dataset_id, first in firsts:
-        rows = db.execute(sa.select(revisions).where(revisions.c.dataset_id == dataset_id)).all()
-        widest = max((row.rules for row in rows), key=lambda rules: len(rules["columns"]))
-        its_labels = labels.only_of(db, dataset_id, Rules.from_json(widest), unique_id)
-        db.execute(sa.delete(chunks).where(chunks.c.dataset_id == dataset_id, chunks.c.unique_id == unique_id))
-        for row in rows:
-            changes = {"report": without_series(row.report, unique_id)}
-            if its_labels:
-                changes["rules"] = labels.without(Rules.from_json(row.rules), its_labels).to_json()
-            if row.id >= first and row.number is not None:
+    spans = sa.select(chunks.c.dataset_id, chunks.c.revision_id, chunks.c.first_step, chunks.c.length).where(own)
+    found = db.execute(spans.order_by(chunks.c.dataset_id)).all()
+    return [
+        revision_id
+        for dataset_id, its_chunks in groupby(found, lambda chunk: chunk.dataset_id)
+        for revision_id in _erase_from(db, dataset_id, unique_id, list(its_chunks))
+    ]
+
+
+def _erase_from(db: sa.Connection, dataset_id: int, unique_id: str, its_chunks: Sequence[Any]) -> list[int]:
+    rows = db.execute(sa.select(revisions).where(revisions.c.dataset_id == dataset_id).order_by(revisions.c.id)).all()
+    widest = max((row.rules for row in rows), key=lambda rules: len(rules["columns"]))
+    its_labels = labels.only_of(db, dataset_id, Rules.from_json(widest), unique_id)
+    db.execute(sa.delete(chunks).where(chunks.c.dataset_id == dataset_id, chunks.c.unique_id == unique_id))
+    written = defaultdict(list)
+    for chunk in its_chunks:
+        written[chunk.revision_id] += [chunk.first_step, chunk.first_step + chunk.length]
+    latest_id = max((row.id for row in rows if row.number is not None), default=None)
+    held: list[int] = []
+    ends: list[int] = []
+    for row in rows:
+        changes: dict[str, Any] = {"report": without_series(row.report, unique_id)}
+        if its_labels:
+            changes["rules"] = labels.without(Rules.from_json(row.rules), its_labels).to_json()
+        if row.number is not None and (ends := ends + written[row.id]):
+            ends = [min(ends), max(ends)]
+            changes |= {"n_series": row.n_series - 1, "rows": row.rows - (ends[1] - ends[0])}
+            # Counting anew reads the index of all series, and only the latest revision's span is ever shown.
+            if row.id == latest_id:
                 changes |= summary(Rules.from_json(row.rules), series_index(db, row.id))
-                held.append(row.id)
-            db.execute(sa.update(revisions).where(revisions.c.id == row.id).values(changes))
+            held.append(row.id)
+        db.execute(sa.update(revisions).where(revisions.c.id == row.id).values(changes))
     return held
 
 

@@ -7,9 +7,11 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from service.datasets.reading import delimited, table
 from service.errors import ServiceError
 from tests.support.tables import iso, read
 
@@ -116,3 +118,20 @@ def test_a_damaged_file_is_read_or_refused_in_words(case):
     else:
         assert len(found.rows) and not np.isinf(found.rows.select_dtypes("number").to_numpy(float)).any()
         assert "\\u0000" not in found.report.model_dump_json()
+
+
+@settings(max_examples=60)
+@given(st.one_of(written_tables(), damaged_files()))
+def test_columns_held_as_codes_read_as_plain_ones_do(case):
+    def outcome():
+        try:
+            return read(case[0]).rows.to_csv()
+        except ServiceError as error:
+            return error.detail
+
+    plain = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_CODED_BYTES", 0)
+        patch.setattr(delimited, "_repeats", lambda column: True)
+        patch.setattr(table, "_DECODED_ROWS", 0)
+        assert outcome() == plain

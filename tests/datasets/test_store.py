@@ -88,6 +88,7 @@ def test_a_series_is_erased_from_every_revision_and_report(database):
     with database.write() as db:
         assert sorted(store.erase_series(db, "a")) == [first.id, second.id]
         assert (store.latest(db, "d").n_series, store.latest(db, "d").rows) == (2, 6)
+        assert (store.revision(db, first.id).n_series, store.revision(db, first.id).rows) == (1, 3)
         assert store.first_report(db, first).notes[0].unique_ids == ["b"]
     assert held(database, first) == {"b": 1}
 

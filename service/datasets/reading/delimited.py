@@ -19,7 +19,7 @@ from service.datasets.reading import header
 from service.datasets.reading.header import Row
 from service.datasets.reading.kinds import kind, usual_kind
 from service.datasets.reading.room import check_size, past_limit
-from service.datasets.reading.table import Table
+from service.datasets.reading.table import Cells, Table, texts
 from service.datasets.report import Report
 from service.datasets.schemas import FileOptions
 from service.errors import InvalidData
@@ -28,6 +28,8 @@ _SEPARATORS = ("\t", ";", "|", ",")
 _NONE = "\x1f"  # splits nothing, for a file of one column
 _HEAD_BYTES = 2**20
 _BLOCK_BYTES = 2 * 2**20
+_CODED = pa.dictionary(pa.int32(), pa.string())
+_CODED_BYTES, _CODED_COLUMNS = 8 * 2**20, 100
 
 
 def read(path: Path, options: FileOptions, report: Report) -> Table:
@@ -46,7 +48,8 @@ def read(path: Path, options: FileOptions, report: Report) -> Table:
     n_lines = all_lines - first_line + 1
     check_size(n_lines, max(width, len(found.names)))
     start = sum(len(line.encode()) for line in head[: first_line - 1])
-    table = _table(*_parse(path, start, separator, width, has_quotes), separator, found.names, first_line)
+    types = _types(path, start, separator, width)
+    table = _table(*_parse(path, start, separator, types, has_quotes), separator, found.names, first_line)
     if len(table) < n_lines:
         _count_inner_lines(table, separator)
     table.has_blank_lines = any(not row for row in rows[found.start : -1])
@@ -146,31 +149,52 @@ def _score(lines: Sequence[str], separator: str) -> tuple[bool, float, float]:
     return named and typed > 0, round(typed, 1), sum(len(row) == len(typical[0]) for row in rows) / len(rows)
 
 
-def _parse(path: Path, start: int, separator: str, width: int, has_quotes: bool) -> tuple[Any, dict[int, str]]:
-    """Return the rows of `width` fields, and the text of the others by their place."""
+def _read_csv(file: Any, separator: str, types: list[Any], has_quotes: bool, on_ragged: Any) -> Any:
+    keys = [str(i) for i in range(len(types))]
+    return pyarrow.csv.read_csv(
+        file,
+        # Only on one thread does pyarrow know a ragged row's number.
+        pyarrow.csv.ReadOptions(column_names=keys, use_threads=not on_ragged, block_size=_BLOCK_BYTES),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=has_quotes, ignore_empty_lines=False, invalid_row_handler=on_ragged
+        ),
+        # The text is known to be UTF-8.
+        pyarrow.csv.ConvertOptions(column_types=dict(zip(keys, types, strict=True)), check_utf8=False),
+    )
+
+
+def _types(path: Path, start: int, separator: str, width: int) -> list[Any]:
+    """Hold a large file's column as codes where its cells repeat, as the ids and times of many series do."""
+    types = [pa.string()] * width
+    if path.stat().st_size > _CODED_BYTES and width <= _CODED_COLUMNS:
+        with suppress(pa.ArrowInvalid), path.open("rb") as file:
+            file.seek(start)
+            block = pa.BufferReader(file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES))
+            columns = _read_csv(block, separator, types, True, lambda _: "skip").columns
+            return [_CODED if _repeats(column) else pa.string() for column in columns]
+    return types
+
+
+def _repeats(column: Cells) -> bool:
+    # Short numbers are read as fast as they are looked up.
+    is_plain = all(kind(cell) in ("number", "missing") and len(cell) < 8 for cell in texts(column.slice(0, 20)))
+    return not is_plain and 3 * len(pc.unique(column)) < len(column)
+
+
+def _parse(path: Path, start: int, separator: str, types: list[Any], has_quotes: bool) -> tuple[Any, dict[int, str]]:
+    """Return the rows that have a field for each type, and the text of the others by their place."""
     ragged: dict[int, str] = {}
-    keys = [str(i) for i in range(width)]
 
     def set_aside(row: Any) -> str:
         ragged[row.number - 1] = row.text
         return "skip" if len(ragged) <= limits.MAX_RAGGED_ROWS else "error"
 
-    # Only on one thread does pyarrow know a row's number, so a file with ragged rows is read a second time.
-    for handler in (None, set_aside) if path.stat().st_size > _BLOCK_BYTES else (set_aside,):
+    for on_ragged in (None, set_aside) if path.stat().st_size > _BLOCK_BYTES else (set_aside,):
         with suppress(pa.ArrowInvalid), pa.OSFile(str(path)) as file:
             file.seek(start)
-            reading = pyarrow.csv.ReadOptions(column_names=keys, use_threads=not handler, block_size=_BLOCK_BYTES)
-            parsing = pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=has_quotes,
-                ignore_empty_lines=False,
-                invalid_row_handler=handler,
-            )
-            # The text is known to be UTF-8.
-            as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False)
-            return pyarrow.csv.read_csv(file, reading, parsing, as_text), ragged
+            return _read_csv(file, separator, types, has_quotes, on_ragged), ragged
     if len(ragged) > limits.MAX_RAGGED_ROWS:
-        remedy = f"Give each row {width} fields, or set separator"
+        remedy = f"Give each row {len(types)} fields, or set separator"
         raise past_limit("rows of another length than the first ones", limits.MAX_RAGGED_ROWS, remedy)
     raise InvalidData("A quote is never closed, or a line is far too long. Check the file.")
 
@@ -182,7 +206,7 @@ def _table(parsed: Any, ragged: dict[int, str], separator: str, names: list[str]
     table = Table(names, columns[: len(names)], np.arange(first_line, first_line + len(parsed), dtype=np.int32))
     extra = np.zeros(len(parsed), bool)
     for column in columns[len(names) :]:
-        extra |= pc.not_equal(pc.utf8_trim_whitespace(column), "").to_numpy()
+        extra |= pc.not_equal(pc.utf8_trim_whitespace(column.cast(pa.string())), "").to_numpy()
     kept = table.lines
     if ragged:
         kept = _put_back(table, ragged, separator, first_line)
@@ -205,7 +229,7 @@ def _put_back(table: Table, ragged: dict[int, str], separator: str, first_line: 
     order = np.argsort(np.concatenate([others, list(ragged)]), kind="stable")
     at_end = min(ragged) == len(table)
     for i, column in enumerate(table.columns):
-        added = pa.array([row[i] if i < len(row) else "" for row in rows], pa.string())
+        added = pa.array([row[i] if i < len(row) else "" for row in rows], column.type)
         joined = pa.chunked_array([*column.chunks, added])
         table.columns[i] = joined if at_end else joined.take(order)
     table.lines = np.arange(first_line, first_line + total, dtype=np.int32)
@@ -218,7 +242,7 @@ def _count_inner_lines(table: Table, separator: str) -> None:
     row_like = (
         rf"[\r\n](?:[^\r\n]*{re.escape(separator)}){{{min(len(table.columns) - 1, 50)}}}[^\r\n]*\d|[\r\n][-\d]\S*\d"
     )
-    for column in table.columns:
+    for column in (own.cast(pa.string()) for own in table.columns):
         breaks = pc.count_substring_regex(column, r"\r\n?|\n").to_numpy()
         if breaks.any() and (row := pc.index(pc.match_substring_regex(column, row_like), True).as_py()) >= 0:
             raise _open_quote(int(table.lines[row]))

@@ -66,9 +66,10 @@ def _as_utf8(path: Path, encoding: str | None, report: Report) -> Path:
 def _wording(path: Path) -> bytes:
     """The lines that are more than ASCII. Among thousands of lines of digits, chardet would not see them."""
     with path.open("rb") as file:
-        while piece := file.read(2**20) + file.readline(2**16):
+        while piece := file.read(2**18):
             if b"\0" in piece[:64] or piece.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 return piece[:4096]
             if not piece.isascii():
+                piece += file.read(2**20) + file.readline(2**16)
                 return b"\n".join(line for line in piece.splitlines() if not line.isascii())
     return b""

@@ -38,6 +38,8 @@ def filled(row: Row) -> int:
 def body(rows: Sequence[Row]) -> list[Row]:
     """Pick rows that are most likely data: some of those with digits, and of their usual length."""
     rows = [row for row in rows if filled(row) and not row[0].startswith("# ")]
+    # An odd stride, so that rows which alternate are all seen.
+    rows = rows[:: len(rows) // 150 | 1]
     rows = [row for row in rows if any(kind(cell) not in ("text", "missing") for cell in row[:8])] or rows
     if not rows:
         return []

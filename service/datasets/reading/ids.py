@@ -45,9 +45,10 @@ def _names_series(table: Table, i: int, rank: int, has_times: bool) -> bool:
     """Where times do not repeat, only a name tells. A column with a new value in each row numbers the rows."""
     if not rank or (rank == 1 and not table.names[i].lower().endswith("id")):
         return False
-    codes, cells = encoded(table.columns[i])
-    in_runs = np.count_nonzero(np.diff(codes)) + 1 == len(cells)
-    return (in_runs or rank > 1) and len(cells) <= max(len(codes) // 2, 1)
+    codes = encoded(table.columns[i])[0]
+    count = np.count_nonzero(np.bincount(codes))
+    in_runs = np.count_nonzero(np.diff(codes)) + 1 == count
+    return bool((in_runs or rank > 1) and count <= max(len(codes) // 2, 1))
 
 
 def _by_repeats(
@@ -102,13 +103,13 @@ def read(table: Table, columns: Sequence[int]) -> tuple[Codes, list[str]]:
     codes = _combined([own for own, _ in parts])
     if max(int(codes.max()), *(len(cells) - 2 for _, cells in parts)) >= limits.MAX_SERIES:
         raise past_limit("series", limits.MAX_SERIES, "Split it, or check id_col")
-    rows = np.zeros(int(codes.max()) + 1, np.int64)
-    rows[codes] = np.arange(len(codes), dtype=np.int32)
-    by_part = [texts(cells.take(own[rows])) for own, cells in parts]
-    labels = ["/".join(own) if any(own) else "" for own in zip(*by_part, strict=True)]
-    for row, label in zip(rows.tolist(), labels, strict=True):
-        if len(label) > limits.MAX_LABEL_CHARACTERS:
-            raise table.refusal(
-                row, columns[0], f"is longer than the limit of {limits.MAX_LABEL_CHARACTERS} characters. Shorten it"
-            )
-    return ranked(codes, labels)
+    if len(parts) > 1:
+        rows = np.zeros(int(codes.max()) + 1, np.int64)
+        rows[codes] = np.arange(len(codes), dtype=np.int32)
+        parts = [(own, cells.take(own[rows])) for own, cells in parts]
+    by_part = [texts(cells) for _, cells in parts]
+    codes, ids = ranked(codes, ["/".join(own) if any(own) else "" for own in zip(*by_part, strict=True)])
+    if len(longest := max(ids, key=len)) > limits.MAX_LABEL_CHARACTERS:
+        problem = f"is longer than the limit of {limits.MAX_LABEL_CHARACTERS} characters. Shorten it"
+        raise table.refusal(int(np.argmax(codes == ids.index(longest))), columns[0], problem)
+    return codes, ids

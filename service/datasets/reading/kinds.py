@@ -35,7 +35,7 @@ def _kind(cell: str) -> Kind:
     parts = split_number(cell)
     is_number = parts is not None and (fits_mark(parts[1], ".") or fits_mark(parts[1], ","))
     if not (is_number and parts and not parts[3]):
-        for spelling in _SPELLINGS:
+        for spelling in _SPELLINGS if re.search(r"\d\D+\d", cell) else _SPELLINGS[:1]:
             with suppress(ValueError):
                 spelling.read(cell)
                 return "time"

@@ -13,7 +13,7 @@ from service.datasets.month_names import month_number
 from service.datasets.reading import time_numbers, words
 from service.datasets.reading.kinds import Kind, kind
 from service.datasets.reading.room import check_size
-from service.datasets.reading.table import Cells, Table, distinct, listed, sample, texts
+from service.datasets.reading.table import Cells, Table, distinct, is_text, listed, sample, texts
 from service.datasets.report import Report
 from service.datasets.rules import quoted
 from service.datasets.times import read_clock
@@ -147,7 +147,8 @@ def melt(
         )
     table = _without_empty_rows(table, list(cells), report)
     check_size(len(table) * len(cells), len(kept) + 2)
-    stacked = _without_flags([table.columns[i] for i in cells], report)
+    stacked = [table.columns[i] for i in cells]
+    stacked = _without_flags([column.cast(pa.string()) if is_text(column) else column for column in stacked], report)
     if len({column.type for column in stacked}) > 1:
         stacked = [column.cast(pa.string()) for column in stacked]
     header = _coded(np.repeat(np.arange(len(cells), dtype=np.int32), len(table)), list(cells.values()))

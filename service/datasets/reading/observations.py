@@ -11,7 +11,7 @@ from elman_engine.streaming import Floats, Integers
 from service.datasets.reading import ids, junk, layouts, numbered_hours, time_columns, value_columns
 from service.datasets.reading.kinds import Kind
 from service.datasets.reading.room import check_size
-from service.datasets.reading.table import Codes, Table, listed, ranked
+from service.datasets.reading.table import Codes, Table, listed, picked, ranked
 from service.datasets.reading.time_cells import Times
 from service.datasets.reading.time_parts import Parts
 from service.datasets.reading.value_columns import Values
@@ -36,11 +36,11 @@ class Observations:
 
     def keep(self, rows: Integers | Codes | Mask) -> None:
         """Pick or reorder rows, one array at a time to spare memory."""
-        self.series = self.series[rows]
-        self.lines = self.lines[rows]
+        self.series = picked(self.series, rows)
+        self.lines = picked(self.lines, rows)
         self.times = self.times and self.times.take(rows)
         for column in self.columns:
-            column.values = column.values[rows]
+            column.values = picked(column.values, rows)
 
     def drop(self, rows: Mask) -> None:
         self.keep(~rows)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from elman_engine.streaming import Integers
 from service.datasets import limits
+from service.datasets.parallel import in_parallel
 from service.datasets.reading.room import check_width
 from service.datasets.rules import quoted
 from service.datasets.timing import Mask
@@ -20,6 +21,7 @@ from service.errors import InvalidData
 Cells = Any  # a pyarrow.ChunkedArray: text, or typed where the format has types
 Codes = NDArray[np.int32]
 
+_DECODED_ROWS = 2**18
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f"))
 
 
@@ -119,17 +121,27 @@ def texts(column: Cells) -> list[str]:
 
 def take(column: Cells, rows: NDArray[Any]) -> Cells:
     """Take rows given in rising order. Chunk by chunk, since pyarrow would first join them all."""
-    if column.num_chunks < 2:
-        return column.take(rows)
     starts = np.cumsum([0, *map(len, column.chunks)])
     cuts = np.searchsorted(rows, starts)
     parts = zip(column.chunks, starts, cuts, cuts[1:], strict=False)
-    return pa.chunked_array([chunk.take(rows[a:b] - start) for chunk, start, a, b in parts if b > a], column.type)
+    taken = pa.chunked_array([chunk.take(rows[a:b] - start) for chunk, start, a, b in parts if b > a], column.type)
+    # A few codes would keep all the cells that any row has.
+    return taken.cast(pa.string()) if pa.types.is_dictionary(column.type) and len(rows) <= _DECODED_ROWS else taken
 
 
 def pieces(length: int) -> list[slice]:
     """Cut rows into pieces, so that the arrays in between two steps of work stay small."""
     return [slice(start, start + 2**18) for start in range(0, length, 2**18)]
+
+
+def picked(values: NDArray[Any], rows: Codes | Integers | Mask | slice) -> NDArray[Any]:
+    """Return `values[rows]`, on two threads where the rows are numbers."""
+    if isinstance(rows, slice) or rows.dtype == bool:
+        return values[rows]
+    found = np.empty(len(rows), values.dtype)
+    for _ in in_parallel(lambda piece: values.take(rows[piece], out=found[piece], mode="clip"), pieces(len(rows))):
+        pass
+    return found
 
 
 def spread(length: int, size: int) -> Integers:
@@ -151,7 +163,8 @@ def encoded(column: Cells) -> tuple[Codes, Cells]:
     if pa.types.is_dictionary(column.type):
         coded = coded.unify_dictionaries()
     cells = coded.chunks[-1].dictionary
-    codes = np.concatenate([chunk.indices.cast(pa.int32()).fill_null(len(cells)).to_numpy() for chunk in coded.chunks])
+    indices = (chunk.indices.fill_null(len(cells)) if chunk.null_count else chunk.indices for chunk in coded.chunks)
+    codes = np.concatenate([own.to_numpy() for own in indices], dtype=np.int32)
     return codes, pa.concat_arrays([cells, pa.nulls(int(coded.null_count > 0), cells.type)])
 
 
@@ -163,7 +176,9 @@ def distinct(column: Cells) -> tuple[Codes, list[str]]:
 def ranked(codes: Codes, labels: Sequence[str]) -> tuple[Codes, list[str]]:
     """Sort the labels, merge equal ones and drop unused ones, so that the order of rows leaves no trace."""
     used = np.zeros(len(labels), bool)
-    used[codes] = True
+    for piece in pieces(len(codes)):
+        used[codes[piece].astype(np.intp)] = True
     ordered = sorted({label for label, is_used in zip(labels, used.tolist(), strict=True) if is_used})
     rank = {label: i for i, label in enumerate(ordered)}
-    return np.array([rank.get(label, 0) for label in labels], np.int32)[codes], ordered
+    ranks = np.array([rank.get(label, 0) for label in labels], np.int32)
+    return codes if np.array_equal(ranks, np.arange(len(ranks))) else picked(ranks, codes), ordered

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from elman_engine.streaming import Integers
 from service.datasets import zones
 from service.datasets.parallel import in_parallel
-from service.datasets.reading.table import Cells, Codes, distinct, pieces, sample, texts
+from service.datasets.reading.table import Cells, Codes, distinct, encoded, picked, pieces, sample, texts
 from service.datasets.times import EARLIEST, EPOCH_UNITS, LATEST, Order, Time, TimeSpelling, read_clock
 from service.datasets.timing import NO_OFFSET, Mask, Timing
 from service.datasets.zones import DAY
@@ -31,10 +31,13 @@ class Times:
     counts_steps: bool = False
 
     def take(self, rows: Integers | Mask | Codes | slice) -> "Times":
-        wall, ahead = self.wall[rows], self.ahead
+        wall, ahead = picked(self.wall, rows), self.ahead
         if ahead is not None:
-            ahead = ahead[rows] if ahead.strides[0] else np.broadcast_to(ahead[:1], len(wall))
-        return replace(self, wall=wall, ahead=ahead, valid=self.valid[rows])
+            ahead = picked(ahead, rows) if ahead.strides[0] else np.broadcast_to(ahead[:1], len(wall))
+        valid = (
+            np.ones(len(wall), bool) if len(wall) >= len(self.wall) and self.valid.all() else picked(self.valid, rows)
+        )
+        return replace(self, wall=wall, ahead=ahead, valid=valid)
 
     def put(self, rows: Integers | slice, other: "Times") -> None:
         """While all offsets are equal, they are held as one number."""
@@ -94,6 +97,9 @@ def readings(column: Cells, spelling: TimeSpelling) -> list[Times]:
     """Read a column in each order of day, month and year that fits the most of it, the usual order first."""
     if pa.types.is_timestamp(column.type):
         return [_typed(column)]
+    if pa.types.is_dictionary(column.type):
+        codes, written = encoded(column)
+        return [times.take(codes) for times in readings(pa.chunked_array([written.fill_null("")]), spelling)]
     cells = sample(column)
     # An offset has one or two values, where the end of an interval moves with its start.
     if len({end[1] for cell in cells if (end := re.search(r"[ T]\d\d?:\d\d-(\d\d:\d\d)$", cell))}) > 2:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from service.datasets.reading import time_cells, time_numbers, time_parts, words
 from service.datasets.reading.kinds import Kind, kind, usual_kind
-from service.datasets.reading.table import Table, sample, spread, texts
+from service.datasets.reading.table import Table, is_text, sample, spread, texts
 from service.datasets.reading.time_cells import Times
 from service.datasets.reading.time_parts import Parts
 from service.datasets.report import Report
@@ -35,7 +35,7 @@ def column_kinds(table: Table) -> list[Kind]:
 
 def _filled_sample(column: pa.ChunkedArray, size: int) -> list[str]:
     cells = sample(column, size)
-    if pa.types.is_string(column.type) and not any(cells):
+    if is_text(column) and not any(cells):
         return sample(column.filter(pc.not_equal(column, "")), size)
     return cells
 

@@ -158,7 +158,7 @@ def numbers(table: Table, i: int, spelling: NumberSpelling, na_values: Sequence[
     for chunk, (quick, slow) in zip(column.chunks, converted, strict=True):
         values[start : start + len(chunk)] = quick
         if slow is not None:
-            left.append(chunk.filter(slow))
+            left.append(chunk.filter(slow).cast(pa.string()))
             rows.append(np.flatnonzero(slow) + start)
         start += len(chunk)
     if left:
@@ -194,12 +194,14 @@ def _nulled(cells: Cells, na_values: Sequence[str]) -> Cells:
     return pc.if_else(pc.is_in(cells, pa.array([*_COMMON_MISSING, *na_values], pa.string())), None, cells)
 
 
-def _convert(chunk: Cells, spelling: NumberSpelling, na_values: Sequence[str]) -> tuple[Floats | float, Cells | None]:
+def _convert(chunk: Cells, spelling: NumberSpelling, na_values: Sequence[str]) -> tuple[Floats, Cells | None]:
     """Return what pyarrow can read of a chunk, and which rows are left to read one by one."""
     if not is_text(chunk):
         return _floats(chunk), None
     if pa.types.is_dictionary(chunk.type):
-        return np.nan, np.ones(len(chunk), bool)
+        quick, slow = _convert(chunk.dictionary, spelling, na_values)
+        codes = chunk.indices.fill_null(len(quick)).to_numpy()
+        return np.append(quick, np.nan)[codes], None if slow is None else np.append(slow, False)[codes]
     if spelling.decimal == "." and not na_values:
         with suppress(pa.ArrowInvalid):
             return _floats(chunk), None
