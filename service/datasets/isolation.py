@@ -4,7 +4,6 @@ import importlib
 import multiprocessing
 import os
 import resource
-import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -84,9 +83,9 @@ def _run(parent: Connection) -> None:
     # When the machine runs out of memory, Linux is to end this process and not the service.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
-    # pyarrow would load pandas to see whether a list is one of its types. The reader has none.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
-    importlib.import_module("service.datasets.reading.upload")
+    # pyarrow loads pandas when it makes its first array.
+    for module in ("service.datasets.reading.upload", "pandas"):
+        importlib.import_module(module)
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         _serve(parent, *parent.recv())
     os._exit(0)
