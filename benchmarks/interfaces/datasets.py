@@ -10,10 +10,9 @@ import pandas as pd
 
 from benchmarks.interfaces import meters
 from benchmarks.interfaces.features import Calls, feature
+from benchmarks.interfaces.meters import ZONE
 from benchmarks.interfaces.site import Site
 from tests.support.calls import unique
-
-ZONE = "Europe/Berlin"
 
 
 def _upload(site: Site, source: Path | pd.DataFrame, table: pd.DataFrame) -> Calls:
@@ -63,11 +62,12 @@ def _workbook(n_meters: int, steps: int) -> tuple[pd.DataFrame, bytes]:
     return table, sink.getvalue()
 
 
-def _append(site: Site, n_meters: int, size: str) -> Calls:
-    name, table = site.upload(site.csv), meters.readings(np.arange(n_meters), site.steps + site.h, 97)
+def _append(site: Site, n_meters: int) -> Calls:
+    name, days = site.growing
+    table = meters.readings(np.arange(n_meters), next(days), meters.DAY)
     file = site.file(meters.as_csv(table))
     return Calls(
-        size,
+        site.fleet_size,
         len(table),
         rest=lambda: site.send(f"datasets/{name}/rows", file)["added"],
         client=lambda: site.client.datasets.append(name, table).added,
@@ -77,12 +77,12 @@ def _append(site: Site, n_meters: int, size: str) -> Calls:
 
 @feature("Append a day of every meter", needs=10, runs=1)
 def append(site: Site) -> Calls:
-    return _append(site, site.n_meters, site.fleet_size)
+    return _append(site, site.n_meters)
 
 
-@feature("Append a day of one meter", needs=1, runs=1)
+@feature("Append a day of one meter", needs=1, runs=5)
 def append_one(site: Site) -> Calls:
-    return _append(site, 1, site.fleet_size)
+    return _append(site, 1)
 
 
 @feature("Export rows as CSV", needs=10, runs=1)

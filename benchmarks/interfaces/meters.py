@@ -9,8 +9,10 @@ import pyarrow.csv
 
 import elman_engine as ee
 
-START = pd.Timestamp("2021-03-19 05:45", tz="Europe/Berlin")
+ZONE = "Europe/Berlin"
+START = pd.Timestamp("2021-03-19 05:45", tz=ZONE)
 STEP = pd.Timedelta(minutes=15)
+DAY = 96
 CALENDAR = ee.Calendar(STEP.total_seconds())
 COLUMNS = [ee.Column("y"), ee.Column("temperature")]
 ROLES = ee.Roles("y", futr_exog_list=("temperature",))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,7 @@ class Site:
         return path
 
     def upload(self, file: Path) -> str:
-        return self.send("datasets", file, name=unique("data"), timezone="Europe/Berlin")["name"]
+        return self.send("datasets", file, name=unique("data"), timezone=meters.ZONE)["name"]
 
     def train(self, **request: Any) -> dict[str, Any]:
         job = self.rest("POST", "jobs", request)["id"]
@@ -113,6 +114,11 @@ class Site:
     @cached_property
     def dataset(self) -> str:
         return self.upload(self.csv)
+
+    @cached_property
+    def growing(self) -> tuple[str, Iterator[int]]:
+        """A dataset to append to, and the first step of each further day."""
+        return self.upload(self.csv), count(self.steps + self.h, meters.DAY)
 
     @cached_property
     def model(self) -> str:
@@ -191,4 +197,7 @@ def running(database: str, scale: int, **shape: int) -> Iterator[Site]:
         client = stack.enter_context(Client(server.url, ""))
         address = f"ws://127.0.0.1:{server.port}/v1/stream"
         socket = stack.enter_context(connect(address, max_size=None, compression=None, proxy=None, ping_interval=None))
-        yield Site(server, client, socket, new_database, folder, scale, **{"n_meters": 71 * scale} | shape)
+        site = Site(server, client, socket, new_database, folder, scale, **{"n_meters": 71 * scale} | shape)
+        # The first upload and the first job also load libraries, so they stay off the clock.
+        assert site.forecaster.h == site.h
+        yield site

@@ -36,7 +36,6 @@ def _forecaster(site: Site, parent: ee.Forecaster | None = None) -> Callable[[],
 
 @feature("Train a forecaster", needs=10, runs=1)
 def train(site: Site) -> Calls:
-    assert site.model, "The worker's first job also loads the kernels."
     return _job(site, site.dataset, site.forecasting, _forecaster(site))
 
 
@@ -84,7 +83,7 @@ def retrain(site: Site) -> Calls:
 
 @feature("Forecast a file, with no server", needs=10)
 def forecast_file(site: Site) -> Calls:
-    options = site.csv, "--timezone", "Europe/Berlin", *_options(site.forecasting)
+    options = site.csv, "--timezone", meters.ZONE, *_options(site.forecasting)
     return Calls(
         site.fleet_size,
         site.n_meters * site.h + 1,
