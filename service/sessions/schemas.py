@@ -169,7 +169,7 @@ class ObserveFileQuery(FileQuery):
 
 
 class RewindQuery(Strict):
-    start: Label = Field(description="The first `ds` to delete.")
+    start: Label = Field(description="The first `ds` to delete.", examples=["2026-03-01T10:00:00"])
 
 
 class HistoryQuery(Strict):
