@@ -13,6 +13,8 @@ from elman_engine.streaming import Floats
 
 LEVELS = np.array([0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999])
 NOMINAL = 0.8  # the level that the network is trained for
+FEW_ROWS = 200
+GROWTH = 0.25  # errors grow with this power of the step: halfway between noise and a random walk
 NORMAL_REACH = NormalDist().inv_cdf(0.9)
 _DEPTHS = -np.log1p(-LEVELS)
 # Before any evidence, errors are taken to be logistic: a little heavier in the tails than normal.
@@ -36,14 +38,18 @@ class Calibration:
         h, known = errors.shape[1], np.isfinite(errors)
         if not known.any():
             return cls.prior(h)
-        overall = np.log(max(float(np.quantile(np.abs(errors[known]), NOMINAL)), 0.1))
-        steps = np.zeros(h)
+        # The fewer the rows, the less the network has learned of how its errors grow with the step. So the guess
+        # for a group of steps moves from its own reach towards the factor of the group before, and some more.
+        steps, doubt, factor, before = np.zeros(h), FEW_ROWS / (FEW_ROWS + rows), 0.0, 1.0
         for group in np.split(np.arange(h), [edge for edge in (1, 3, 7, 15, 31, 63, 127, 255, 511) if edge < h]):
             sizes = np.abs(errors[:, group][known[:, group]])
-            own = np.log(max(float(np.quantile(sizes, NOMINAL)), 0.1)) if len(sizes) else overall
+            own = np.log(max(float(np.quantile(sizes, NOMINAL)), 0.1)) if len(sizes) else 0.0
+            step = 1 + group.mean()
+            guess = doubt * (factor + GROWTH * np.log(step / before))
             # Errors j steps ahead overlap, so that about one row in j is fresh evidence.
             evidence = min(rows / (1 + group[-1]), len(sizes))
-            steps[group] = own * evidence / (evidence + 10)
+            factor, before = guess + (own - guess) * evidence / (evidence + 10), step
+            steps[group] = factor
         scaled = (errors / np.exp(steps))[known]
         return cls(np.exp(steps), np.stack([_side(-scaled[scaled < 0], rows), _side(scaled[scaled > 0], rows)]))
 
