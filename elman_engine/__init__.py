@@ -20,7 +20,7 @@ _EXPORTS = {
     "streaming": ("Calendar", "Column", "Model", "Panel", "States"),
     "supervised": ("gradients", "predict"),
     "threads": ("set_threads",),
-    "tracing": ("Trace", "memory_profile", "profile_hidden", "trace", "trace_hidden"),
+    "tracing": ("Trace", "memory_profile", "trace"),
     "warming": ("warm_up",),
     "weights": ("load", "read_extra", "save"),
 }

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from elman_engine.settings import TrainingSettings
 from elman_engine.weights import Arrays, pack, unpack
 
 Objective = Callable[[Array, int, np.random.Generator], tuple[float, Array]]
+SettingsT = TypeVar("SettingsT", bound=TrainingSettings)
 RUNAWAY_STREAK = 20
 
 
@@ -45,6 +46,16 @@ class _Position:
     stopped: str = ""
 
 
+def resumed(settings: SettingsT, given: SettingsT, resume: bytes | None) -> SettingsT:
+    """Return `settings`, with the checkpoint's value for each that was left open: defaults change between releases."""
+    if not resume:
+        return settings
+    saved, values = unpack(resume)[1].get("settings", {}), settings.model_dump(mode="json")
+    left_open = (values.keys() & saved.keys()) - given.model_fields_set
+    earlier = {name: saved[name] for name in left_open if saved[name] != values[name]}
+    return settings.model_validate(values | earlier) if earlier else settings
+
+
 class Run:
     """One training run of one or more phases.
 
@@ -58,11 +69,19 @@ class Run:
         max_steps: int,
         resume: bytes | None = None,
         on_progress: Callable[[Progress], None] | None = None,
+        features_version: int = 0,
     ) -> None:
         self.settings, self.max_steps, self.on_progress = settings, max_steps, on_progress
         self._fits: list[Fit] = []
         self._saved_arrays, self._saved = unpack(resume) if resume else ({}, {})
-        if resume and self._saved.get("settings") != settings.model_dump(mode="json"):
+        self._about: dict[str, Any] = {
+            "features_version": features_version,
+            "settings": settings.model_dump(mode="json"),
+        }
+        if resume and self._saved.get("features_version") != features_version:
+            raise InvalidInput("The checkpoint comes from a release that trains on other features. Start afresh.")
+        saved = self._saved.get("settings", {})
+        if any(saved.get(name, value) != value for name, value in settings.model_dump(mode="json").items()):
             raise InvalidInput("The checkpoint comes from a run with other settings. Start afresh, or use those.")
         self._started = time.monotonic() - self._saved.get("seconds", 0.0)
 
@@ -153,7 +172,7 @@ class Run:
         finished = [_Position(fit.steps, fit.best_step, fit.validation_loss, stopped=fit.stopped) for fit in self._fits]
         named = {f"{i}.best": fit.params for i, fit in enumerate(self._fits)}
         named |= {f"{len(finished)}.{name}": array for name, array in arrays.items()}
-        metadata: dict[str, Any] = {"settings": self.settings.model_dump(mode="json"), "seconds": self.seconds}
+        metadata = self._about | {"seconds": self.seconds}
         return pack(named, metadata | {"phases": [*map(asdict, [*finished, at])], "rng": rng.bit_generator.state})
 
     def _restore(self, arrays: Arrays, rng: np.random.Generator) -> _Position:

@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 
 from elman_engine.errors import InvalidInput
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of the container and the network's arrays; docs/engine.md says how to raise it
 Arrays = dict[str, NDArray[Any]]
 
 _CLASSES = {
@@ -45,19 +45,27 @@ def unpack(data: bytes) -> tuple[Arrays, dict[str, Any]]:
         arrays = safetensors.numpy.load(bytes(data))
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
         document = json.loads(header["__metadata__"]["elman"], parse_constant=int)  # int refuses NaN and Infinity
-        version = document["format_version"]
-        if version == FORMAT_VERSION:
-            metadata, checksum = {**document["metadata"]}, document["sha256"]
+        check_version(document, "format_version", FORMAT_VERSION)
+        metadata, checksum = {**document["metadata"]}, document["sha256"]
+    except InvalidInput:
+        raise
     except (SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise InvalidInput("The file is not an Elman weight file, or is cut short. Export it again.") from error
-    if version != FORMAT_VERSION:
-        raise InvalidInput(
-            f"The weight file has format version {version!r:.20}, and this release reads {FORMAT_VERSION}. "
-            "Upgrade elman-service."
-        )
     if checksum != _digest(arrays, metadata):
         raise InvalidInput("The weight file is damaged: its checksum does not match. Export it again.")
     return arrays, metadata
+
+
+def check_version(document: Mapping[str, Any], name: str, newest: int) -> None:
+    """Call this before reading anything else of the document, since a newer release may have changed all the rest."""
+    version = document[name]
+    if type(version) is not int or version < 1:
+        raise ValueError(f"{name} is not a version.")
+    if version > newest:
+        raise InvalidInput(
+            f"The weight file comes from a newer release: it has {name} {version!r:.20}, and this release reads up "
+            f"to {newest}. Upgrade elman-service."
+        )
 
 
 def _digest(arrays: Arrays, metadata: Mapping[str, Any]) -> str:

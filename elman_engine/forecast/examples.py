@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from elman_engine.forecast.kernels import rows, statistics
+from elman_engine.forecast.kernels import rows
 from elman_engine.forecast.layout import Layout, scratch
+from elman_engine.forecast.model import run_statistics
 from elman_engine.forecast.scores import naive_scales
 from elman_engine.forecast.settings import ForecastSettings
 from elman_engine.network import Array
@@ -82,14 +83,11 @@ class Examples:
 
     def _take_snapshots(self) -> None:
         """Make the first snapshot of every series, then from those the second, and so on."""
-        panel, plan, channels = self.panel, self.layout.plan, self.layout.channels
         follows = np.append(np.diff(self.series) == 0, False)
         slots = np.flatnonzero(np.diff(self.series, prepend=-1))
-        starts = panel.bounds[self.series[slots]]
+        starts = self.panel.bounds[self.series[slots]]
         while len(slots):
-            statistics.absorb(
-                plan, channels, self.snapshots, slots, panel.values, panel.clock, starts, self.taken[slots]
-            )
+            run_statistics(self.layout, self.snapshots, slots, self.panel, starts, self.taken[slots])
             slots = slots[follows[slots]] + 1
             self.snapshots[slots], starts = self.snapshots[slots - 1], self.taken[slots - 1]
 

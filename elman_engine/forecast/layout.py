@@ -1,6 +1,7 @@
 """The shape of a forecaster's statistics, inputs and candidates, from its seasons and columns."""
 
 import hashlib
+import json
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +11,10 @@ import numpy as np
 from elman_engine.errors import InvalidInput
 from elman_engine.forecast.kernels import places as at
 from elman_engine.forecast.settings import MAX_SEASON, Roles
-from elman_engine.streaming import Column, Floats, Integers
+from elman_engine.streaming import Calendar, Column, Floats, Integers
 
-FEATURES_VERSION = 1
+FEATURES_VERSION = 1  # of all the arithmetic from readings to answers; docs/engine.md says how to raise it
+HOLD_SECONDS = 3 * 3600
 MAX_LABELS = 24  # of a changing column; further labels share these channels
 MAX_STATIC_LABELS = 64
 MAX_CHANNELS = 128
@@ -26,6 +28,7 @@ class Layout:
     seasons: tuple[int, ...]
     columns: tuple[Column, ...]
     roles: Roles
+    hold_steps: int = 0  # the missing steps for which a covariate's value stands
 
     def __post_init__(self) -> None:
         names = self.roles.names
@@ -87,6 +90,7 @@ class Layout:
         forgotten = -math.log(1e-5)
         plan[at.MEMORY] = forgotten * max(max(short, long) / -math.log(1 - at.SLOW_RATE), 4 * plan[at.SPAN], 13 * pace)
         plan[at.SETTLED] = max(short + min(short, 24), 16)
+        plan[at.HOLD] = self.hold_steps
         plan[[at.PAST, at.FUTURE, at.STATIC]] = self.counts
         return plan
 
@@ -108,9 +112,16 @@ class Layout:
 
     @cached_property
     def key(self) -> str:
-        """Equal for layouts that keep the same statistics."""
-        facts = repr((self.plan.tolist(), self.channels.tolist(), self.columns))
+        """Equal for layouts that keep the same statistics. It names cached states, and is in no weight file."""
+        places = {name: value for name, value in vars(at).items() if name.isupper()}
+        columns = [(column.name, column.categories) for column in self.columns]
+        facts = json.dumps([places, self.plan.tolist(), self.channels.tolist(), columns], sort_keys=True)
         return f"forecast-{FEATURES_VERSION}-{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
+
+
+def hold_steps(calendar: Calendar) -> int:
+    """Return the steps that lie less than HOLD_SECONDS after one."""
+    return min(math.ceil(HOLD_SECONDS / calendar.step_seconds) - 1, MAX_SEASON) if calendar.step_seconds else 0
 
 
 def scratch(h: int) -> Floats:

@@ -13,16 +13,18 @@ from elman_engine.errors import InvalidInput
 from elman_engine.forecast.calibration import LEVELS, NORMAL_REACH, Calibration
 from elman_engine.forecast.kernels import features, mixing, rows, statistics
 from elman_engine.forecast.kernels import places as at
-from elman_engine.forecast.layout import Layout, scratch
+from elman_engine.forecast.layout import FEATURES_VERSION, Layout, scratch
 from elman_engine.forecast.readout import Readout, Shape
-from elman_engine.forecast.settings import MAX_HORIZON, MAX_MEMBERS, ForecastLoss, Roles
+from elman_engine.forecast.settings import MAX_HORIZON, MAX_MEMBERS, MAX_SEASON, ForecastLoss, Roles
 from elman_engine.network import Array, Network
 from elman_engine.streaming import Calendar, Column, Floats, Integers, Panel, States
-from elman_engine.weights import Arrays, take
+from elman_engine.threads import share, threads_for
+from elman_engine.weights import Arrays, check_version, take
 
 ANSWERS = ("yhat", "lo-80", "hi-80", "seasonal_naive", "scale", "anomaly_score")
 MAX_WARMUP = 512
 NORMAL_PEAK = 3.3  # about where the peak of normal errors stands, in standard deviations
+TASK_ROWS = 16_384  # of statistics: enough to be worth a thread
 PIECE = 4096  # rows that go through the network at once; it bounds the memory of a call
 
 
@@ -65,6 +67,11 @@ class Forecaster:
         return self.layout.cycle
 
     @property
+    def hold_steps(self) -> int:
+        """The missing steps after a covariate's value for which it stands."""
+        return self.layout.hold_steps
+
+    @property
     def history_steps(self) -> int:
         return int(self.layout.plan[at.MEMORY]) + MAX_WARMUP
 
@@ -93,8 +100,7 @@ class Forecaster:
         self.absorb_rows(states, slots, panel, starts, ends)
 
     def absorb_statistics(self, table: Floats, slots: Integers, panel: Panel, starts: Integers, ends: Integers) -> None:
-        """Run rows `starts[i]` to `ends[i]` through the statistics alone. Nothing is checked."""
-        statistics.absorb(self.layout.plan, self.layout.channels, table, slots, panel.values, panel.clock, starts, ends)
+        run_statistics(self.layout, table, slots, panel, starts, ends)
 
     def absorb_rows(self, states: States, slots: Integers, panel: Panel, starts: Integers, ends: Integers) -> None:
         """Run rows `starts[i]` to `ends[i]` through the statistics and the network. Nothing is checked."""
@@ -240,21 +246,27 @@ class Forecaster:
     def to_arrays(self) -> tuple[Arrays, dict[str, Any]]:
         arrays, network = self.network.to_arrays()
         arrays |= {f"readout.{name}": array for name, array in vars(self.readout).items()}
-        arrays |= {"fitted": self.fitted, "bands.steps": self.calibration.steps, "bands.shape": self.calibration.shape}
-        metadata = {name: getattr(self, name) for name in _Description.model_fields}
-        return arrays, _Description(**metadata | {"network": network}).model_dump(mode="json")
+        arrays |= {"bands.steps": self.calibration.steps, "bands.shape": self.calibration.shape}
+        arrays["covariates"] = self.fitted[:, 1:]
+        metadata = {"features_version": FEATURES_VERSION, "network": network}
+        metadata |= {"blind_widening": self.fitted[features.CENTRE, 0], "year_steps": self.fitted[features.WIDTH, 0]}
+        metadata |= {name: getattr(self, name) for name in _Description.model_fields if name not in metadata}
+        return arrays, _Description.model_validate(metadata).model_dump(mode="json")
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any], metadata: Mapping[str, Any]) -> Self:
+        check_version(metadata, "features_version", FEATURES_VERSION)
         about = _Description.model_validate(metadata)
-        layout, network = Layout(about.seasons, about.columns, about.roles), Network.from_arrays(arrays, about.network)
-        if about.statistics_key != layout.key or network.architecture.n_inputs != layout.n_inputs:
-            raise InvalidInput("The forecaster was trained on other features than this release makes. Train it again.")
+        layout = Layout(about.seasons, about.columns, about.roles, about.hold_steps)
+        network = Network.from_arrays(arrays, about.network)
+        if network.architecture.n_inputs != layout.n_inputs:
+            raise InvalidInput("The forecaster's columns do not fit its network. Export it again.")
         if any(size % about.members for size in network.architecture.hidden_sizes):
             raise InvalidInput("The forecaster's layers do not divide among its members. Export it again.")
         shape = Shape(network.architecture.hidden_sizes[-1], layout.n_inputs, layout.n_candidates, about.h)
         readout = Readout(**{k: take(arrays, f"readout.{k}", size, network.dtype) for k, size in shape.parts.items()})
-        fitted = take(arrays, "fitted", (3, len(layout.channels)), np.float64)
+        covariates = take(arrays, "covariates", (3, len(layout.channels) - 1), np.float64)
+        fitted = np.ascontiguousarray(np.column_stack([(about.blind_widening, about.year_steps, 0), covariates]))
         steps = take(arrays, "bands.steps", (about.h,), np.float64)
         sides = take(arrays, "bands.shape", (2, len(LEVELS)), np.float64)
         if (steps <= 0).any() or (np.diff(sides, prepend=0) < 0).any() or (fitted[1, 1:] <= 0).any():
@@ -268,6 +280,7 @@ class _Description(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
+    features_version: int
     h: int = Field(ge=1, le=MAX_HORIZON)
     seasons: tuple[int, ...]
     columns: tuple[Column, ...]
@@ -278,7 +291,24 @@ class _Description(BaseModel):
     warmup_steps: int = Field(ge=0, le=MAX_WARMUP)
     members: int = Field(ge=1, le=MAX_MEMBERS)
     loss: ForecastLoss
-    statistics_key: str
+    hold_steps: int = Field(ge=0, le=MAX_SEASON)
+    blind_widening: float = Field(ge=0)
+    year_steps: float = Field(ge=0)
+
+
+def run_statistics(
+    layout: Layout, table: Floats, slots: Integers, panel: Panel, starts: Integers, ends: Integers
+) -> None:
+    """Run rows `starts[i]` to `ends[i]` through the statistics in `table[slots[i]]`. Nothing is checked."""
+    tasks = min(len(slots), int((ends - starts).sum()) // TASK_ROWS + 1, 64) or 1
+
+    def task(index: int, _: int) -> None:
+        part = slice(len(slots) * index // tasks, len(slots) * (index + 1) // tasks)
+        statistics.absorb(
+            layout.plan, layout.channels, table, slots[part], panel.values, panel.clock, starts[part], ends[part]
+        )
+
+    share(task, tasks, threads_for(tasks))
 
 
 def contiguous(panel: Panel, columns: int) -> Panel:

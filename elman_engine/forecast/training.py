@@ -17,14 +17,14 @@ from elman_engine.forecast.backtest import backtest
 from elman_engine.forecast.ensemble import Ensemble
 from elman_engine.forecast.examples import SNAPSHOT_BYTES, SPACING, Examples, Region, scored_steps
 from elman_engine.forecast.finishing import finish, sample_size
-from elman_engine.forecast.layout import Layout
+from elman_engine.forecast.layout import FEATURES_VERSION, Layout, hold_steps
 from elman_engine.forecast.model import Forecaster
 from elman_engine.forecast.readout import Shape
 from elman_engine.forecast.settings import ForecastSettings, Roles
 from elman_engine.network import Architecture, Array
 from elman_engine.progress import Progress, Trained
 from elman_engine.streaming import Calendar, Column, Integers, Panel
-from elman_engine.training import Fit, Run
+from elman_engine.training import Fit, Run, resumed
 
 CHECKS = 16  # of the validation loss, in a phase that runs to its end
 RAMP = 10  # steps over which the learning rate rises; in the last phase it then falls along a cosine
@@ -53,14 +53,14 @@ def train_forecaster(
     """
     panel, columns = preparation.select(panel, columns, roles)
     begins, checks, tests, ends = preparation.split(panel, settings.h)
-    settings = preparation.complete(settings, panel, tests, calendar, init_from)
-    layout = Layout(settings.season_lengths or (), columns, roles)
+    settings = resumed(preparation.complete(settings, panel, tests, calendar, init_from), settings, resume)
+    layout = Layout(settings.season_lengths or (), columns, roles, hold_steps(calendar))
     if init_from:
         preparation.check_parent(init_from, layout, calendar)
     fitted = init_from.fitted if init_from else preparation.standardise(panel, layout, tests, calendar)
     examples, ensemble = Examples(panel, layout, fitted, settings), Ensemble.of(layout, settings)
     most = settings.max_steps or 1
-    run, share = Run(settings, most, resume, on_progress), HOLDOUT_SHARE if settings.refit else 1.0
+    run, share = Run(settings, most, resume, on_progress, FEATURES_VERSION), HOLDOUT_SHARE if settings.refit else 1.0
     planned, params = math.ceil(share * most), ensemble.start(init_from)
 
     training, validation = examples.region(begins, checks, tests), examples.region(checks, tests, tests)

@@ -15,7 +15,8 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from elman_engine.kernels.simd import Code, MatrixType, instruction
 
-_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))).digest()
+_FILES = sorted(Path(__file__).parents[1].glob("**/kernels/*.py"))
+_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES)).digest()
 _OPTIONS = {"error_model": "numpy", "_nrt": False}  # nothing allocates, so nothing counts references
 _ROUTINES: dict[Callable[..., Any], Any] = {}
 
@@ -37,6 +38,13 @@ def kernel(function: Callable[..., Any]) -> Any:
 def entry(function: Callable[..., Any]) -> Any:
     """A kernel that allocates nothing. Call `link` before one that uses a routine."""
     return _cached(njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def summing(function: Callable[..., Any]) -> Any:
+    """An `entry` with leave to reorder sums. For training only: serving must not depend on how rows are batched."""
+    return _cached(
+        njit(nogil=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "nsz"}, **_OPTIONS)(function)
+    )
 
 
 def helper(function: Callable[..., Any]) -> Any:

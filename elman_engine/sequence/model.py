@@ -16,9 +16,9 @@ from elman_engine.sequence.encoding import HOLD_STEPS, Encoding
 from elman_engine.settings import Loss, check_loss
 from elman_engine.streaming import Column, Floats, Integers, Panel, States
 from elman_engine.supervised import logits, outputs
-from elman_engine.weights import Arrays
+from elman_engine.weights import Arrays, check_version
 
-FEATURES_VERSION = 1
+FEATURES_VERSION = 1  # of the encoding of columns and answers; docs/engine.md says how to raise it
 MAX_WARMUP = 4096
 
 
@@ -146,10 +146,16 @@ class SequenceModel:
     def to_arrays(self) -> tuple[Arrays, dict[str, Any]]:
         arrays, network = self.network.to_arrays()
         parts = {"encoding": self.encoding.model_dump(mode="json"), "objective": self.objective.model_dump()}
-        return arrays, {"network": network, **parts, "warmup_steps": self.warmup_steps}
+        return arrays, {
+            "features_version": FEATURES_VERSION,
+            "network": network,
+            **parts,
+            "warmup_steps": self.warmup_steps,
+        }
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, metadata: dict[str, Any]) -> Self:
+        check_version(metadata, "features_version", FEATURES_VERSION)
         network = Network.from_arrays(arrays, metadata["network"])
         encoding, objective = Encoding(**metadata["encoding"]), Objective(**metadata["objective"])
         check_loss(objective.loss, network.architecture.output_activation)

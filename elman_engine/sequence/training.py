@@ -15,11 +15,11 @@ from elman_engine.sequence.batches import Rows, Samples, Windows, reach
 from elman_engine.sequence.encoding import Encoding
 from elman_engine.sequence.holdout import MANY_SERIES, TRAINING, VALIDATION, Stretches, parts_of
 from elman_engine.sequence.inference import infer
-from elman_engine.sequence.model import Objective, SequenceModel
+from elman_engine.sequence.model import FEATURES_VERSION, Objective, SequenceModel
 from elman_engine.sequence.settings import SequenceSettings
 from elman_engine.streaming import Column, Floats, Panel
 from elman_engine.supervised import Criterion
-from elman_engine.training import Run
+from elman_engine.training import Run, resumed
 
 SHORT_SERIES = 256  # many series of at most this length are not cut into windows unless that is asked
 MAX_UPDATE_VALUES = 2**29
@@ -38,15 +38,17 @@ def train_sequence(
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Trained[SequenceModel]:
     """Learn `output_cols` from `input_cols`, row by row. `columns` describes the panel's columns."""
-    settings = settings or SequenceSettings()
+    settings = asked = settings or SequenceSettings()
     inputs, targets = _named(columns, input_cols, "input_cols"), _named(columns, output_cols, "output_cols")
     values = _selected(panel, columns, (*inputs, *targets), init_from)
     given, truth = np.hsplit(values, [len(inputs)])
     parts = parts_of(panel.bounds, truth, settings.holdout)
     if init_from:
         encoding, settings, net = init_from.encoding, _inherited(settings, init_from), init_from.network
+        settings = resumed(settings, asked, resume)
     else:
         encoding, settings = infer(inputs, targets, values, values[parts == TRAINING], settings)
+        settings = resumed(settings, asked, resume)
         net = _first_network(encoding, settings)
     x, y = encoding.x(given, panel.bounds, net.dtype), encoding.y(truth, net.dtype)
     rows = _training_rows(x, np.where((parts == TRAINING)[:, None], y, np.nan), panel)
@@ -58,7 +60,7 @@ def train_sequence(
     criterion = Criterion(plan_of(net.architecture), **dict(objective))
     walk = (Samples if settings.update == "sample" else Windows)(net, criterion, rows, settings)
     validation = Stretches.of(x, y, panel.bounds, parts == VALIDATION)
-    fit = Run(settings, settings.max_steps, resume, on_progress).fit(
+    fit = Run(settings, settings.max_steps, resume, on_progress, FEATURES_VERSION).fit(
         "train",
         net.params,
         walk,

@@ -62,8 +62,14 @@ def test_a_foreign_file_is_refused(data):
 
 
 def test_a_newer_file_asks_for_an_upgrade():
-    with pytest.raises(ee.InvalidInput, match=r"format version 2.*Upgrade"):
+    with pytest.raises(ee.InvalidInput, match=r"newer release.*format_version 2.*Upgrade"):
         ee.load(ee.save(NET).replace(rb"version\": 1", rb"version\": 2"))
+
+
+def test_a_model_with_newer_features_asks_for_an_upgrade_whatever_else_has_changed():
+    for kind in ("forecast", "sequence"):
+        with pytest.raises(ee.InvalidInput, match=r"newer release.*features_version 2.*Upgrade"):
+            ee.load(weights.pack({}, {"kind": kind, "model": {"features_version": 2, "new": 1}}))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import elman_engine as ee
+from elman_engine.tracing import profile_hidden
 from tests.engine import reference
 
 X, Y = np.random.default_rng(0).random((2, 9, 3))
@@ -67,7 +68,7 @@ def test_the_memory_profile_is_the_mean_size_of_the_errors_by_lag():
     for _, lag, d in reference.errors_by_lag(net, reference.states(net, x), dh, 12):
         sizes[lag] += list(np.linalg.norm(np.hstack(d), axis=1))
     np.testing.assert_allclose(ee.memory_profile(net, x, y, 12), [np.mean(lag) for lag in sizes])
-    np.testing.assert_allclose(ee.profile_hidden(net, x, dh, 12), [np.mean(lag) for lag in sizes])
+    np.testing.assert_allclose(profile_hidden(net, x, dh, 12), [np.mean(lag) for lag in sizes])
 
 
 @pytest.mark.parametrize("weight", [0.5, 1.5])

@@ -65,3 +65,24 @@ def test_a_column_with_two_roles_or_a_target_of_labels_is_refused():
         fit([driven(0)], columns=[Y, X], roles=ee.Roles("y", ("x",), ("x",)))
     with pytest.raises(ee.InvalidInput, match="holds labels"):
         fit([np.zeros(20)], columns=[ee.Column("y", ("a",))])
+
+
+def test_hourly_weather_beside_faster_readings_gives_much_the_same_forecast_in_any_mix():
+    rng, steps = np.random.default_rng(0), np.arange(96 * 16)
+
+    def meter():
+        weather = np.convolve(rng.normal(0, 1, len(steps) + 60), np.hanning(61), "valid")
+        return np.column_stack(
+            [50 + 3 * np.sin(steps * np.pi / 48) + weather + rng.normal(0, 0.5, len(steps)), weather]
+        )
+
+    fine = np.array([meter() for _ in range(16)])
+    hourly = fine.copy()
+    hourly[:, steps % 4 > 0, 1] = np.nan
+    for past in (fine[:, :-24], hourly[:, :-24]):
+        model = fit(list(past), ee.Calendar(900), [Y, X], FUTURE, h=24, max_steps=200).model
+        blind, *errors = (
+            np.abs(forecast(model, list(past), future=future)[..., 1] - fine[:, -24:, 0]).mean()
+            for future in (None, fine[:, -24:, 1:], hourly[:, -24:, 1:])
+        )
+        assert max(errors) < 0.4 * blind

@@ -131,7 +131,7 @@ def test_a_saved_model_forecasts_the_same(model):
     assert (copy.statistics_key, copy.warmup_steps) == (model.statistics_key, model.warmup_steps)
 
 
-@pytest.mark.parametrize("name", ["readout.heads", "fitted", "bands.shape"])
+@pytest.mark.parametrize("name", ["readout.heads", "covariates", "bands.shape"])
 def test_arrays_of_the_wrong_shape_are_refused(model, name):
     arrays, metadata = model.to_arrays()
     with pytest.raises(ee.InvalidInput, match=name):
@@ -157,4 +157,20 @@ def test_one_glitch_hardly_moves_the_forecast_but_a_shift_does(model):
     values, steps = daily_wave(1000), np.arange(1000)
     usual, glitch, shift = forecast(model, [values, values - 1e4 * (steps == 978), values + 50 * (steps > 900)], [0.5])
     np.testing.assert_allclose(glitch, usual, atol=0.3)
-    assert (shift > usual + 35).all()
+    np.testing.assert_allclose(shift, usual + 50, atol=0.3)
+
+
+@pytest.mark.parametrize("jump", [-5, 5, 1e4])
+def test_a_jump_in_level_is_followed_in_full_after_one_season_and_leaves_no_mark(model, jump):
+    values = daily_wave(1400)
+    ends = range(1025, 1400, 25)
+    usual = forecast(model, [values[:end] for end in ends])
+    moved = forecast(model, [(values + jump * (np.arange(1400) >= 1000))[:end] for end in ends])
+    np.testing.assert_allclose(moved - jump, usual, atol=0.4)
+
+
+def test_statistics_do_not_depend_on_the_threads(model):
+    series, slots = [daily_wave(9000, seed=seed) for seed in range(7)], np.arange(7)[::-1]
+    together = model.start(7)
+    model.absorb(together, slots, ee.Panel.of(series), np.full(7, 8990))
+    np.testing.assert_array_equal(together.statistics[slots], after(model, series)[0].statistics)

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import elman_engine as ee
+from elman_engine import weights
 from elman_engine.forecast import examples, seasons
+from elman_engine.forecast.calibration import NORMAL_REACH, Calibration
 from tests.forecast.series import daily_wave, fit, forecast
 
 DAY = 86_400
@@ -145,3 +147,19 @@ def test_seasons_come_from_the_frequency(calendar, steps, expected):
 def test_a_cycle_that_no_calendar_has_comes_from_the_data(calendar, expected):
     values = np.arange(2000) % 37 + np.random.default_rng(0).normal(0, 2, 2000)
     assert seasons.infer(ee.Panel.of([values]), np.array([2000]), calendar) == expected
+
+
+def test_bands_from_few_rows_widen_with_the_step():
+    errors = np.random.default_rng(0).normal(0, 1 / NORMAL_REACH, (200, 20, 12)).cumsum(axis=2)
+    factors = np.median([Calibration.fit(rows, 20).steps for rows in errors], axis=0)
+    assert factors[0] == pytest.approx(1, abs=0.1) and 0.5 * np.sqrt(12) < factors[-1] < np.sqrt(12)
+
+
+def test_a_checkpoint_resumes_after_a_release_has_added_a_setting_and_changed_a_default():
+    series, saved = [daily_wave(300)], {}
+    whole = fit(series, input_noise=0.1, on_progress=lambda at: saved.update({at.step: at.checkpoint()}))
+    arrays, metadata = weights.unpack(saved[20])
+    del metadata["settings"]["patience"]
+    assert ee.save(fit(series, resume=weights.pack(arrays, metadata)).model) == ee.save(whole.model)
+    with pytest.raises(ee.InvalidInput, match="other features"):
+        fit(series, resume=weights.pack(arrays, metadata | {"features_version": 2}))

@@ -2,7 +2,7 @@
 
 import math
 
-from elman_engine.forecast.kernels.compiling import entry
+from elman_engine.kernels.compiling import entry
 from elman_engine.streaming import Floats, Integers
 
 

@@ -3,8 +3,17 @@
 import math
 
 from elman_engine.forecast.kernels import places as at
-from elman_engine.forecast.kernels.compiling import helper
-from elman_engine.forecast.kernels.statistics import channel_value, growth, ready, season_terms, wrap
+from elman_engine.forecast.kernels.statistics import (
+    channel_value,
+    growth,
+    latest,
+    patience,
+    ready,
+    season_terms,
+    shifting,
+    wrap,
+)
+from elman_engine.kernels.compiling import helper
 from elman_engine.network import Array
 from elman_engine.streaming import Floats, Integers
 
@@ -177,10 +186,10 @@ def _project(plan: Integers, block: Floats, target: Floats, clock: Integers, tab
     place = now % ring
     for season in range(plan[at.SEASONS]):
         period, k, scale = plan[at.PERIOD + season], at.PER_SEASON * season, growth(target, season)
-        latest, phase, short = now % period, 0, 0
+        present, phase, short = now % period, 0, 0
         for j in range(h):
             phase = _next_phase(phase, clock, j, period)
-            lag = wrap(place - wrap(latest - phase, period), ring)
+            lag = wrap(place - wrap(present - phase, period), ring)
             terms = season_terms(plan, block, season, phase, lag, scale)
             table[k + at.SLOW, j], table[k + at.FAST, j], table[k + at.LAG, j], table[k + at.SCALED, j] = terms
             if season:
@@ -203,9 +212,10 @@ def _outlook(plan: Integers, block: Floats, clock: Integers, scale: float, smoot
     period, slow = plan[at.PERIOD + season], plan[at.TABLES + season]
     window = cycle if season else min(period, 2 * (period // 16) + 3)
     edge = (int(block[at.CLOCK]) + window // 2) % period
+    doubt = 0.5 * _clip(abs(block[at.RUN + 1]) * scale, 100.0) if shifting(block) else 0.0
     for j in range(len(clock)):
         short = _next_phase(short, clock, j, cycle)
-        width[j] = 1 + 0.8 * block[plan[at.SPREADS] + short]
+        width[j] = max(1 + 0.8 * block[plan[at.SPREADS] + short], doubt)
         edge = wrap(edge + 1, period)
         total += block[slow + edge] - block[slow + wrap(edge - window, period)]
         smooth[j] = _clip(total * (scale / window), 4.0) if plan[at.SEASONS] else 0.0
@@ -233,8 +243,14 @@ def _foresee(
     slope = block[at.PRODUCT] * _inverse(block[at.SQUARE]) * _inverse(unit)
     swing = _inverse(max(state[at.SWING], unit)) if unit else 0.0
     gain, blind = 2.0 if fitted[BINARY, c] else 0.6, (1 + fitted[CENTRE, 0]) ** (1 / plan[at.FUTURE])
+    # Between values that come at regular gaps, the last one stands. So does one that is given for a step ahead.
+    last, life = latest(plan, block), block[at.WAIT + 2] - block[at.WAIT]
     for j in range(h):
         value = channel_value(channels, c, values[j])
+        if not math.isnan(value):
+            last, life = value, patience(plan, block)
+        elif life > 0:
+            value, life = last, life - 1
         known = block[at.AGE] > 0 and not math.isnan(value)
         if not known:
             value = expected[j]

@@ -11,9 +11,9 @@ import math
 
 import numpy as np
 
-from elman_engine.forecast.kernels.compiling import entry, summing
 from elman_engine.forecast.kernels.places import KNOTS
 from elman_engine.forecast.kernels.rows import FLOOR, PEAK, SCALE, SEASONAL, UNIT
+from elman_engine.kernels.compiling import entry, summing
 from elman_engine.network import Array
 from elman_engine.streaming import Floats
 

@@ -18,7 +18,8 @@ FUTURE = 15  # channels of known-future covariates
 STATIC = 16  # channels of static covariates
 LAGS = 17
 SETTLED = 18  # the values after which a stream knows its season and its scale
-PLAN = 19
+HOLD = 19  # the missing steps for which a covariate's value stands
+PLAN = 20
 
 # A block of statistics.
 AGE = 0  # steps since the first value
@@ -47,7 +48,10 @@ MAX_EXPERTS = 10
 LEVEL = MEAN + MEANS
 ERROR = LEVEL + MAX_EXPERTS
 WEIGHT = ERROR + MAX_EXPERTS
-SCALARS = WEIGHT + MAX_EXPERTS
+BEFORE = WEIGHT + MAX_EXPERTS  # a copy of all the entries above, as they were when the present run began
+RUN = 2 * BEFORE  # for the target: values in a row that lie far to one side, then their mean distance and its variance
+WAIT = RUN + 3  # for a covariate: steps since its last value, then the gap before that, then the lesser of two gaps
+SCALARS = WAIT + 3
 
 # Expert 0 has no season. Each season adds four, and two seasons add the echo.
 SLOW, FAST, LAG, SCALED = 1, 2, 3, 4
@@ -57,6 +61,7 @@ ECHO = 9
 SLOW_RATE = 0.125
 FAST_RATE = 0.35
 PEAK_SPAN = 2500
+FAR = 12.0  # typical residuals. Holidays and cold spells move a level by up to about 10, and it comes back
 
 TARGET_INPUTS = RESIDUALS + MEANS - 1 + 10  # beside the lags, the experts' errors and the harmonics
 CHANNEL_INPUTS = 8

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from elman_engine.forecast.kernels import places as at
-from elman_engine.forecast.kernels.compiling import entry, helper
 from elman_engine.forecast.kernels.features import candidates, inputs
 from elman_engine.forecast.kernels.statistics import step, wrap
+from elman_engine.kernels.compiling import entry, helper
 from elman_engine.network import Array
 from elman_engine.streaming import Floats, Integers
 

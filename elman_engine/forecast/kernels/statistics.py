@@ -9,7 +9,7 @@ the residual of x, plus that of e.
 import math
 
 from elman_engine.forecast.kernels import places as at
-from elman_engine.forecast.kernels.compiling import entry, helper
+from elman_engine.kernels.compiling import entry, helper
 from elman_engine.streaming import Floats, Integers
 
 
@@ -38,12 +38,15 @@ def step(plan: Integers, channels: Integers, state: Floats, row: Floats, clock: 
         block = state[c * size : (c + 1) * size]
         value = channel_value(channels, c, row[channels[c, 0]])
         if block[at.AGE] > 0:
+            value = _held(plan, block, value) if c else value
             _update(plan, block, state, value, clock, c == 0)
         elif not math.isnan(value):
             _begin(plan, block, value, clock)
         if c and not math.isnan(value + row[0]):
             rate = max(1 / block[at.AGE], 0.25 / plan[at.SPAN])
             block[at.PRODUCT] += rate * (block[at.RESIDUAL] * state[at.RESIDUAL] - block[at.PRODUCT])
+            if state[at.RUN] == 1 and abs(block[at.RESIDUAL]) > at.FAR / 3 * block[at.UNIT + 2]:
+                state[at.RUN] = 0  # the covariate moved as well, and may move back
     if state[at.AGE] > 0:
         _weigh(plan, state)
     for c in range(plan[at.STATIC]):
@@ -58,6 +61,28 @@ def channel_value(channels: Integers, c: int, value: float) -> float:
     if not abs(value) < 1e150:
         return math.nan
     return value if channels[c, 2] == 0 else 1.0 * (value % channels[c, 2] == channels[c, 1])
+
+
+@helper
+def latest(plan: Integers, block: Floats) -> float:
+    return block[at.SCALARS + int(block[at.CLOCK]) % plan[at.RING]]
+
+
+@helper
+def patience(plan: Integers, block: Floats) -> float:
+    """Return the missing steps for which a covariate's value stands: more where its values come at longer gaps."""
+    return max(plan[at.HOLD], block[at.WAIT + 2])
+
+
+@helper
+def _held(plan: Integers, block: Floats, value: float) -> float:
+    """Return a covariate's value, or in a short gap its last one, as for hourly weather beside faster readings."""
+    wait = block[at.WAIT]
+    if math.isnan(value):
+        block[at.WAIT] += 1
+        return latest(plan, block) if wait < patience(plan, block) else value
+    block[at.WAIT], block[at.WAIT + 1], block[at.WAIT + 2] = 0, wait, min(wait, block[at.WAIT + 1])
+    return value
 
 
 @helper
@@ -102,7 +127,10 @@ def _update(plan: Integers, block: Floats, target: Floats, value: float, clock: 
     if known:
         block[at.SEEN] += 1
         if is_target:
-            value = _trimmed(plan, block, value, expected)
+            reading, value = value, _trimmed(plan, block, value, expected)
+            _track_run(plan, block, reading, expected, terms)
+            if shifting(block):
+                value, block[at.TRIMMED] = reading, False
         _track_errors(plan, block, value, value - expected, place, short)
         _track_experts(plan, block, value, terms, short)
     else:
@@ -112,16 +140,18 @@ def _update(plan: Integers, block: Floats, target: Floats, value: float, clock: 
             k = at.PER_SEASON * season + at.SLOW
             if ready(plan, age, k) and (season == 0 or block[at.ERROR + k] < block[at.ERROR + at.SLOW]):
                 value = block[at.LEVEL + k] + terms[k]
-        block[at.RESIDUAL] = block[at.RESIDUAL + 1]
+        block[at.RESIDUAL], block[at.RUN] = block[at.RESIDUAL + 1], 0
     for season in range(max(plan[at.SEASONS], 1)):
         period = plan[at.PERIOD + season]
         block[at.SUM + season] += value - (block[at.SCALARS + wrap(place - period, ring)] if age >= period else 0.0)
     block[at.SCALARS + place], block[at.AGE], block[at.CLOCK] = value, age + 1, clock
     _track_means(plan, block, known)
+    if block[at.RUN] == plan[at.PACE]:
+        _shift(plan, block, place)
     for season in range(plan[at.SEASONS]):
         if age + 1 == plan[at.PERIOD + season]:
             _open_season(plan, block, season, place, long if season else short)
-        elif age >= plan[at.PERIOD + season] and block[at.MISSING + 1] < 0.9:
+        elif age >= plan[at.PERIOD + season] and block[at.MISSING + 1] < 0.9 and not shifting(block):
             _track_profiles(plan, block, season, place, long if season else short)
 
 
@@ -159,7 +189,13 @@ def _realign(plan: Integers, block: Floats, clock: int) -> None:
     ring, last = plan[at.RING], int(block[at.CLOCK])
     for skipped in range(last + 1, min(clock, last + ring)):
         block[at.SCALARS + skipped % ring] = block[at.SCALARS + last % ring]
-    place = clock % ring
+    _add_up(plan, block, clock % ring)
+
+
+@helper
+def _add_up(plan: Integers, block: Floats, place: int) -> None:
+    """Sum each season's values before `place` in the ring."""
+    ring = plan[at.RING]
     for season in range(max(plan[at.SEASONS], 1)):
         total = 0.0
         for back in range(min(plan[at.PERIOD + season], int(block[at.AGE]))):
@@ -171,7 +207,7 @@ def _realign(plan: Integers, block: Floats, clock: int) -> None:
 def _track_errors(plan: Integers, block: Floats, value: float, residual: float, place: int, phase: int) -> None:
     first, slow, pace = 1 / (block[at.SEEN] - 1), 1 / plan[at.SPAN], 1 / plan[at.PACE]
     size, rate = abs(residual), max(first, 2 * slow)
-    if block[at.UNIT] > 0:
+    if block[at.UNIT] > 0 and not shifting(block):
         spread = plan[at.SPREADS] + phase
         block[spread] += at.SLOW_RATE * (min(size / block[at.UNIT], 6.0) - 1 - block[spread])
     block[at.UNIT] += rate * (size - block[at.UNIT])
@@ -213,6 +249,53 @@ def _trimmed(plan: Integers, block: Floats, value: float, expected: float) -> fl
 
 
 @helper
+def shifting(block: Floats) -> bool:
+    """Whether the level may have jumped. Until that is settled, nothing is learned about the seasons."""
+    return block[at.RUN] > 1
+
+
+@helper
+def _track_run(plan: Integers, block: Floats, value: float, expected: float, terms: tuple[float, ...]) -> None:
+    """Count the values in a row that lie far from what was expected before them, and all by about as much."""
+    count = block[at.RUN]
+    if count:
+        distance, unit = value, max(block[at.BEFORE + at.UNIT], block[at.BEFORE + at.UNIT + 2])
+        for k in range(plan[at.EXPERTS]):
+            distance -= block[at.BEFORE + at.WEIGHT + k] * (block[at.BEFORE + at.LEVEL + k] + terms[k])
+        change = distance - block[at.RUN + 1]
+        mean = block[at.RUN + 1] + change / (count + 1)
+        variance = (count * block[at.RUN + 2] + change * (distance - mean)) / (count + 1)
+        even = variance <= (3 * unit) ** 2 + (0.05 * mean) ** 2
+        goes_on = even and distance * mean > 0 and abs(distance) > 0.5 * at.FAR * unit and abs(mean) > at.FAR * unit
+        block[at.RUN], block[at.RUN + 1], block[at.RUN + 2] = (count + 1) * goes_on, mean, variance
+    elif block[at.SEEN] > plan[at.SETTLED] and abs(value - expected) > at.FAR * max(block[at.UNIT], block[at.UNIT + 2]):
+        for i in range(at.BEFORE):
+            block[at.BEFORE + i] = block[i]
+        block[at.RUN], block[at.RUN + 1], block[at.RUN + 2] = 1, value - expected, 0
+
+
+@helper
+def _shift(plan: Integers, block: Floats, place: int) -> None:
+    """The run has lasted a whole cycle, so the level has jumped. Make it as if it had always been there."""
+    shift, ring, before = block[at.RUN + 1], plan[at.RING], block[at.BEFORE :]
+    for back in range(int(block[at.RUN] - before[at.TRIMMED]), min(ring, int(block[at.AGE]))):
+        block[at.SCALARS + wrap(place - back, ring)] += shift
+    _add_up(plan, block, wrap(place + 1, ring))
+    for i in (at.UNIT, at.UNIT + 1, at.UNIT + 2, at.SWING, at.NAIVE, at.SQUARE, at.PEAK, at.DRIFT, at.DRIFT + 1):
+        block[i] = before[i]
+    for i in (at.RECENT, at.BASIS, at.BASIS + 1):
+        block[i] = before[i] + shift
+    for i in range(at.RESIDUALS):
+        block[at.RESIDUAL + i] = 0
+    for i in range(at.MEANS):
+        block[at.MEAN + i] = before[at.MEAN + i] + shift
+    for k in range(plan[at.EXPERTS]):
+        block[at.ERROR + k] = before[at.ERROR + k]
+        block[at.LEVEL + k] = before[at.LEVEL + k] + (0 if k % at.PER_SEASON == at.LAG else shift)
+    block[at.RUN] = 0
+
+
+@helper
 def _track_experts(plan: Integers, block: Floats, value: float, terms: tuple[float, ...], short: int) -> None:
     age, pace, slow = block[at.AGE], 2 / (plan[at.PACE] + 1), 1 / plan[at.SPAN]
     rate, error_rate = max(pace, 1 / block[at.SEEN]), max(slow, 1 / age)
@@ -225,7 +308,7 @@ def _track_experts(plan: Integers, block: Floats, value: float, terms: tuple[flo
         error = value - terms[k] - block[at.LEVEL + k]
         block[at.LEVEL + k] += rate * error
         block[at.ERROR + k] += error_rate * (abs(error) - block[at.ERROR + k])
-        if k == at.ECHO:
+        if k == at.ECHO and not shifting(block):
             block[plan[at.ECHOES] + short] += 0.25 * error - 0.05 * block[plan[at.ECHOES] + short]
 
 
@@ -251,7 +334,7 @@ def _open_season(plan: Integers, block: Floats, season: int, place: int, phase: 
     for back in range(period):
         entry = slow + wrap(phase - back, period)
         block[entry] = block[entry + period] = block[at.SCALARS + wrap(place - back, plan[at.RING])] - mean
-    first = at.PER_SEASON * season
+    first, block[at.RUN] = at.PER_SEASON * season, 0
     for k in range(first + 1, first + at.PER_SEASON + 1 + season):
         block[at.LEVEL + k] = 0.0 if k == first + at.LAG else mean
         block[at.ERROR + k] = block[at.ERROR + season]
