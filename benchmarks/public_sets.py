@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import size
-from tests.support.calls import ok, train, unique, upload
+from tests.support.calls import ok, unique, upload
 
 ROWS_PER_REQUEST = 10_000
 
@@ -57,8 +58,14 @@ class Case:
 
     def train(self, api: httpx.Client, **settings: Any) -> str:
         """Return the name of a model that has seen the rows before the first origin."""
-        settings |= size({}, {"max_steps": 20})
-        return train(api, upload(api, self.history()), h=self.h, futr_exog_list=self.future, **settings)["model"]
+        request = {"dataset": upload(api, self.history()), "model": unique("model"), "h": self.h}
+        request |= {"futr_exog_list": self.future} | settings | size({}, {"max_steps": 20})
+        path = f"/v1/jobs/{ok(api.post('/v1/jobs', json=request))['id']}"
+        # On a shared machine, `best` may take longer than the tests wait for a job.
+        while (job := ok(api.get(path)))["status"] in ("queued", "running"):
+            time.sleep(0.3)
+        assert job["status"] == "succeeded", job["error"]
+        return job["model"]
 
     def score(self, api: httpx.Client, model: str) -> dict[str, float]:
         """The model's MASE, that of seasonal naive, and the share inside the 80% band, as means over the series."""

@@ -52,5 +52,5 @@ def search() -> None:
 
 
 if __name__ == "__main__":
-    table(["Job goes on after", "SIGKILL, s", "SIGSTOP, s"], map(recovery, [*DATABASES][: size(None, 1)]))
+    table(["Job goes on after", "SIGKILL, s", "SIGSTOP, s"], map(recovery, DATABASES))
     search()

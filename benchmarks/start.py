@@ -82,7 +82,7 @@ def two_starts(elman: list[str]) -> Iterator[str]:
 
 
 def rows() -> Iterator[list[str]]:
-    sources = size({"A wheel": installed("wheel")}, {}) | {"A git URL": installed("git")}
+    sources = {"A wheel": installed("wheel")} | size({"A git URL": installed("git")}, {})
     if image := os.environ.get("BENCHMARK_IMAGE"):
         sources["The image"] = container(image)
     for name, source in sources.items():
@@ -93,7 +93,7 @@ def rows() -> Iterator[list[str]]:
 def main() -> None:
     table(["Installed from", "First start: ready, s", "Kernels, s", "Next start: ready, s", "Kernels, s"], rows())
     asking, forecasting = (
-        statistics.median(seconds(run, ELMAN, *args) for _ in range(size(runs, 1)))
+        statistics.median(seconds(run, ELMAN, *args, stderr=subprocess.DEVNULL) for _ in range(size(runs, 1)))
         for runs, args in ((11, ["--help"]), (3, ["forecast", EXAMPLE, "--h", 24]))
     )
     print(f"`elman --help` takes {asking:.2f} s, and `elman forecast` on the example file {forecasting:.1f} s.")
