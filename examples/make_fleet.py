@@ -52,7 +52,8 @@ def main(n_meters: int = 10, days: int = 28) -> None:
 
     hourly = temperature.iloc[::4].tz_convert("UTC").rename_axis("time").rename("temperature")
     hourly[hourly.index < LIVE].to_csv(folder / "weather.csv")
-    (hourly[LIVE:] + 2).round(1).to_csv(folder / "outlook.csv")
+    outlook = hourly.mask(hourly.index >= LIVE + 3 * DAY, hourly + 6)  # Too warm from the fourth day, until revised.
+    outlook[LIVE:].round(1).to_csv(folder / "outlook.csv")
     hourly[LIVE + 3 * DAY :].to_csv(folder / "outlook-revised.csv")
 
 
