@@ -134,10 +134,11 @@ class Site:
 
     @cached_property
     def next_steps(self) -> np.ndarray:
-        """Where each meter's session, which has the meter's name, stands."""
+        """Where each meter's session, which has the meter's name, stands. The costly first tick is behind it."""
         self.client.sessions.open_many(self.model, dataset=self.dataset)
         self.client.models.store_future(self.model, self.weather(1201, self.steps))
-        return np.full(self.n_meters, self.steps)
+        self.client.sessions.observe_many(meters.readings(np.arange(self.n_meters), self.steps, 1))
+        return np.full(self.n_meters, self.steps + 1)
 
     @property
     def live_size(self) -> str:
