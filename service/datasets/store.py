@@ -249,7 +249,7 @@ def _erase_from(db: sa.Connection, dataset_id: int, unique_id: str, its_chunks: 
     widest = max((row.rules for row in rows), key=lambda rules: len(rules["columns"]))
     its_labels = labels.only_of(db, dataset_id, Rules.from_json(widest), unique_id)
     db.execute(sa.delete(chunks).where(chunks.c.dataset_id == dataset_id, chunks.c.unique_id == unique_id))
-    written = defaultdict(list)
+    written: dict[int, list[int]] = defaultdict(list)
     for chunk in its_chunks:
         written[chunk.revision_id] += [chunk.first_step, chunk.first_step + chunk.length]
     latest_id = max((row.id for row in rows if row.number is not None), default=None)

@@ -247,7 +247,8 @@ def test_hourly_weather_becomes_a_column_of_every_series(api):
     weather = csv(hours, ["1,5;rain", "2;sun", ";rain"], "Datum;Temp;Sky", ";")
     assert "add_col" in append(api, name, weather).json()["options"]
     assert ok(append(api, name, weather, add_col=["temp", "Sky"]))["columns"] == ["kwh", "Temp", "Sky"]
-    assert ok(append(api, name, weather, add_col=["temp", "Sky"]))["revision"] == 2
+    again = ok(append(api, name, weather, add_col=["temp", "Sky"]))
+    assert (again["revision"], again["report"]["gaps"]) == (2, 0)
     found = rows(api, name, unique_id="b")
     assert found["kwh"] == [*range(1, 13), *[None] * 4]
     assert found["Temp"] == np.repeat([None, 1.5, 2, None], 4).tolist()

@@ -1,6 +1,8 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
 import zipfile
 
 import pandas as pd
@@ -29,6 +31,8 @@ def zipped():
 
 FORMATS = {
     "gzip": lambda: gzip.compress(TABLE.to_csv().encode()),
+    "bzip2": lambda: bz2.compress(TABLE.to_csv().encode(), 1),
+    "xz": lambda: lzma.compress(TABLE.to_csv().encode()),
     "zip": zipped,
     "xlsx": workbook,
     "parquet": TABLE.to_parquet,

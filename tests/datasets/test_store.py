@@ -107,7 +107,7 @@ def test_unpacking_stops_at_the_limit(monkeypatch):
 
 
 def test_a_file_that_unpacks_to_hundreds_of_times_its_size_is_refused():
-    assert "300 times" in refusal(gzip.compress(b"1\n" * 2**19) * 70)
+    assert "300 times" in refusal(gzip.compress(b"1\n" * 2**19) * 4000)
 
 
 def test_a_chunk_is_a_header_and_a_zstandard_frame():

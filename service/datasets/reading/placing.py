@@ -188,8 +188,12 @@ def _count_gaps(placed: Placed, report: Report) -> None:
         raise past_limit("steps for so many rows", allowed, f"{widest}. Fix those times, or set a longer freq with agg")
     check_totals(len(found.ids), total, len(found.columns))
     claim(total * len(found.columns))
+    # Shared rows are no series, and may come less often.
+    first = int(not found.ids[0])
+    gaps[:first] = 0
     if (count := int(gaps.sum())) > 0:
         after = np.flatnonzero((np.diff(placed.steps) > 1) & (np.diff(found.series) == 0)) + 1
+        after = after[found.series[after] >= first]
         report.gaps = count
         message = "Some steps have no row, and count as missing. The lines are those after the gaps."
         report.note("gaps", message, warn=count > total / 5, lines=found.lines[after], **found.by_series(gaps))
