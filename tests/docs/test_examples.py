@@ -40,10 +40,12 @@ def test_the_reference_pages_run_in_order(manual, tmp_path):
     weather.to_csv(tmp_path / "weather.csv", index=False)
     flow, rpm = np.random.default_rng(0).uniform([1, 500], [5, 1500], (200, 2)).T
     upload(api, pd.DataFrame({"flow": flow, "rpm": rpm, "pressure": flow + rpm / 500}), name="rig")
+    upload(api, february, name="load")
     upload(api, load, name="load-march")
 
     run("docs/datasets.md", manual, tmp_path)
-    assert ok(api.get("/v1/datasets/load"))["rows"] == len(february)
+    stored = ok(api.get("/v1/datasets/meters"))
+    assert (stored["rows"], stored["columns"]) == (len(february), ["y", "temperature"])
     assert json.loads(run("docs/api.md", manual, tmp_path)[0])["total"] >= 3
 
     run("docs/training.md", manual, tmp_path)
