@@ -45,10 +45,10 @@ def backtest(site: Site) -> Calls:
     return Calls(
         site.fleet_size,
         19 * site.n_meters,
-        rest=lambda: site.rest("POST", f"models/{model}/backtest", {"n_windows": 19})["metrics"]["windows"],
-        client=lambda: site.client.models.backtest(model, n_windows=19).metrics["windows"],
-        command=lambda: site.command("models", "backtest", model, "--n-windows", 19)["metrics"]["windows"],
-        engine=lambda: ee.backtest(forecaster, panel, windows=19).metrics["windows"],
+        rest=lambda: site.rest("POST", f"models/{model}/backtest", {"n_windows": 19})["metrics"]["n_windows"],
+        client=lambda: site.client.models.backtest(model, n_windows=19).metrics["n_windows"],
+        command=lambda: site.command("models", "backtest", model, "--n-windows", 19)["metrics"]["n_windows"],
+        engine=lambda: ee.backtest(forecaster, panel, n_windows=19).metrics["n_windows"],
     )
 
 

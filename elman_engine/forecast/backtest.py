@@ -13,7 +13,7 @@ from elman_engine.forecast.scores import Scores, naive_scales
 from elman_engine.streaming import Floats, Integers, Panel
 
 MIN_HISTORY = 4  # values before the first origin
-ALL_WINDOWS = 8192  # shared among the series, unless `windows` is given
+ALL_WINDOWS = 8192  # shared among the series, unless `n_windows` is given
 MAX_WINDOWS = 100
 STATE_BYTES = 64 << 20
 
@@ -38,24 +38,24 @@ def backtest(
     panel: Panel,
     *,
     first_origins: Integers | None = None,
-    windows: int | None = None,
+    n_windows: int | None = None,
     level: float = 80,
     h: int | None = None,
     season: int | None = None,
     keep_forecasts: bool = False,
 ) -> Backtest:
-    """Forecast from up to `windows` origins per series, evenly spread from `first_origins` (the last fifth) on.
+    """Forecast from up to `n_windows` origins per series, evenly spread from `first_origins` (the last fifth) on.
 
     The origins depend on the lengths and the arguments alone, so two models can be scored on the same windows.
     `season` is the lag of seasonal naive, and so of MASE's scale.
     """
     panel, h = contiguous(panel, len(model.columns)), model.h if h is None else h
-    if not 0 < level < 100 or (windows is not None and windows < 1) or not 1 <= h <= model.h:
+    if not 0 < level < 100 or (n_windows is not None and n_windows < 1) or not 1 <= h <= model.h:
         raise InvalidInput(f"Give a level between 0 and 100, at least one window, and h from 1 to {model.h}.")
     begins, lengths, season = panel.bounds[:-1], np.diff(panel.bounds), max(season or model.season, 1)
     firsts = lengths - np.maximum(lengths // 5, np.minimum(h, lengths // 2)) if first_origins is None else first_origins
     firsts = np.minimum(np.maximum(firsts, MIN_HISTORY), lengths).astype(np.int64)
-    most = windows or default_windows(len(panel))
+    most = n_windows or default_windows(len(panel))
     spans = np.maximum(lengths - h - firsts, 0)
     counts = np.where(firsts < lengths, np.minimum(spans + 1, most), 0)
     scores, kept = Scores(naive_scales(panel, begins + firsts, season), h, level), []
@@ -141,7 +141,7 @@ def _joined(parts: list[Forecasts], h: int) -> Forecasts:
 
 
 def _warnings(metrics: dict[str, Any]) -> list[str]:
-    if not metrics["windows"]:
+    if not metrics["n_windows"]:
         return ["No series has rows enough for a backtest, so the model is not scored. Supply longer series."]
     names = {"naive": "repeating the last value", "seasonal_naive": "repeating the last season"}
     warnings = [

@@ -77,13 +77,13 @@ class Scores:
         rival = mean["seasonal_naive_mae"]
         metrics["relative_mae"] = mean["mae"] / rival if rival and mean["mae"] is not None else None
         metrics["by_step"] = {name: _plain(by_step[name]) for name in _REPORTED}
-        return metrics | {"windows": windows, "series_scored": scored, "series_left_out": len(self.scales) - scored}
+        return metrics | {"n_windows": windows, "series_scored": scored, "series_left_out": len(self.scales) - scored}
 
     def by_series(self, planned: Integers) -> list[dict[str, Any]]:
         means, entries = self._means(), []
         for i, row in enumerate(zip(*(_plain(means[name]) for name in _REPORTED), strict=True)):
-            entry: dict[str, Any] = {"windows": int(self.windows[i])}
-            if not entry["windows"]:
+            entry: dict[str, Any] = {"n_windows": int(self.windows[i])}
+            if not entry["n_windows"]:
                 entry["left_out"] = "It has no values to score." if planned[i] else "It has too few rows to score."
             else:
                 entry |= dict(zip(_REPORTED, row, strict=True)) | ({"mase_reason": NO_SCALE} if row[0] is None else {})

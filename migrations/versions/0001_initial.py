@@ -220,7 +220,7 @@ def upgrade() -> None:
         "series_metrics",
         sa.Column("version_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("unique_id", sa.Text(), nullable=False),
-        sa.Column("windows", sa.Integer(), nullable=True),
+        sa.Column("n_windows", sa.Integer(), nullable=True),
         sa.Column("first_origin", sa.Integer(), nullable=True),
         sa.Column("mase", sa.Double(), nullable=True),
         sa.Column("mae", sa.Double(), nullable=True),

@@ -22,7 +22,7 @@ app = typer.Typer(no_args_is_help=True, help="Forecast with models, compare them
 AliasName = Annotated[str, typer.Option(metavar="NAME", help="The alias to move.")]
 
 _ROWS_ON_A_TERMINAL = 24
-_SERIES_SCORES = ["unique_id", "windows", "mase", "seasonal_naive_mase", "mae", "coverage"]
+_SERIES_SCORES = ["unique_id", "n_windows", "mase", "seasonal_naive_mase", "mae", "coverage"]
 
 
 @command(app)

@@ -27,7 +27,7 @@ from service.models.panels import Table, latest_rows, scored_columns
 from service.models.publishing import Draft, series_rows
 from service.models.schemas import Lineage, Provenance
 
-_UNUSED = {"windows": 0, "left_out": "It has no value of the target in the rows that the job learned from."}
+_UNUSED = {"n_windows": 0, "left_out": "It has no value of the target in the rows that the job learned from."}
 
 log = logging.getLogger(__name__)
 

@@ -35,9 +35,9 @@ def backtest(database: Database, cache: store.VersionCache, reference: str, requ
         revision = revision_for(db, version, request.dataset, store.forecaster(version).columns)
     for option in _options(read, version, revision, request):
         result = option.rolling.run(read, request.unique_id, request.n_windows, level=request.level)
-        if result.metrics["windows"]:
+        if result.metrics["n_windows"]:
             break
-    result.metrics["seen_in_training"] = option.seen and bool(result.metrics["windows"])
+    result.metrics["seen_in_training"] = option.seen and bool(result.metrics["n_windows"])
     if result.metrics["seen_in_training"]:
         result.metrics["warnings"].append(
             f"No window is later than the rows that {version}, or the version that it started from, was trained on. "

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from elman_engine.sequence.model import SequenceModel
 
 FIRST_VERSION = "It is the model's first version."
-_SERIES_FIELDS = ("unique_id", "windows", "first_origin", *SERIES_SCORES, "note")
+_SERIES_FIELDS = ("unique_id", "n_windows", "first_origin", *SERIES_SCORES, "note")
 _INHERITED = "Not in this version's data, but in that of a version that it started from."
 
 

@@ -53,7 +53,7 @@ class Rolling:
             raise InvalidData(f"{source} has no rows left to score. Name another.")
         if len(index) * (n_windows or 0) > MAX_WINDOWS:
             raise TooLarge(f"n_windows: all series together may have {MAX_WINDOWS:,}. Ask for fewer for each.")
-        options["windows"] = n_windows or (_WINDOWS_SHOWN if wanted else ee.default_windows(len(index)))
+        options["n_windows"] = n_windows or (_WINDOWS_SHOWN if wanted else ee.default_windows(len(index)))
 
         def score(whole: Table) -> tuple[Backtest, list[dict[str, Any]], list[dict[str, Any]]]:
             table, origins = self.choose(whole)

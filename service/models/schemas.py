@@ -158,10 +158,10 @@ class Promotion(BaseModel):
 
 
 class SeriesMetrics(BaseModel):
-    model_config = examples({"unique_id": "meter-7", "windows": 24, "mase": 0.68, "mae": 0.21, "coverage": 0.79})
+    model_config = examples({"unique_id": "meter-7", "n_windows": 24, "mase": 0.68, "mae": 0.21, "coverage": 0.79})
 
     unique_id: str
-    windows: int | None = None
+    n_windows: int | None = None
     mase: float | None = None
     mae: float | None = None
     rmse: float | None = None
@@ -250,7 +250,7 @@ class Backtest(BaseModel):
             "timezone": None,
             "before_refit": False,
             "metrics": {"mase": 0.68, "coverage": 0.79, "seen_in_training": False, "warnings": []},
-            "series": [{"unique_id": "meter-7", "windows": 1, "mase": 0.68}],
+            "series": [{"unique_id": "meter-7", "n_windows": 1, "mase": 0.68}],
             "windows": [
                 {
                     "cutoff": "2026-03-01T10:00:00",

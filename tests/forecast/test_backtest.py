@@ -8,7 +8,7 @@ from tests.forecast.series import daily_wave, fit, forecast
 
 def test_scores_match_a_direct_calculation(model):
     values = daily_wave(600, seed=5)
-    result = ee.backtest(model, ee.Panel.of([values]), first_origins=np.array([500]), windows=3, keep_forecasts=True)
+    result = ee.backtest(model, ee.Panel.of([values]), first_origins=np.array([500]), n_windows=3, keep_forecasts=True)
     origins = [500, 547, 594]
     bands, rows = forecast(model, [values[:origin] for origin in origins]), np.add.outer(origins, np.arange(6))
     assert result.forecasts.origins.tolist() == origins
@@ -32,8 +32,10 @@ def test_scores_match_a_direct_calculation(model):
 
 def test_backtests_of_parts_pool_into_that_of_the_whole(model):
     series = [daily_wave(300 + 70 * i, seed=i) * 10**i for i in range(3)] + [np.ones(200), np.ones(2)]
-    whole = ee.backtest(model, ee.Panel.of(series), windows=5).metrics
-    pooled = ee.pooled_metrics([ee.backtest(model, ee.Panel.of(part), windows=5) for part in (series[:1], series[1:])])
+    whole = ee.backtest(model, ee.Panel.of(series), n_windows=5).metrics
+    pooled = ee.pooled_metrics(
+        [ee.backtest(model, ee.Panel.of(part), n_windows=5) for part in (series[:1], series[1:])]
+    )
     by_step = pooled.pop("by_step")
     np.testing.assert_allclose(list(by_step.values()), list(whole.pop("by_step").values()), rtol=1e-5)
     assert pooled == {name: value and pytest.approx(value, rel=1e-5) for name, value in whole.items()}
@@ -68,4 +70,4 @@ def test_missing_rows_are_not_scored_and_no_window_is_no_error(model):
     values[::5] = np.nan
     assert ee.backtest(model, ee.Panel.of([values])).metrics["mae"] < 0.35
     none = ee.backtest(model, ee.Panel.of([values]), first_origins=np.array([500]), keep_forecasts=True)
-    assert (none.metrics["windows"], none.metrics["mae"], len(none.forecasts.origins)) == (0, None, 0)
+    assert (none.metrics["n_windows"], none.metrics["mae"], len(none.forecasts.origins)) == (0, None, 0)

@@ -7,7 +7,7 @@ def test_a_fine_tuned_backtest_starts_after_what_the_parent_saw_or_says_that_it_
     parent = train(api, earlier, h=6, max_steps=20)["model"]
 
     later = train(api, upload(api, table), init_from=parent, max_steps=20)
-    assert later["metrics"]["windows"] == 10 - 6 + 1
+    assert later["metrics"]["n_windows"] == 10 - 6 + 1
     assert not any("init_from" in warning for warning in later["warnings"])
 
     same = train(api, earlier, init_from=parent, max_steps=20)

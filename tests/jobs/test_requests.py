@@ -61,5 +61,5 @@ def test_a_series_of_future_values_alone_is_listed_as_left_out(api):
     model = train(api, upload(api, rows), **QUICK, futr_exog_list=["x"])["model"]
     scored, empty = ok(api.get(f"/v1/models/{model}/versions/1/series"))["items"]
 
-    assert scored["windows"] > 0
-    assert (empty["unique_id"], empty["windows"], "no value" in empty["note"]) == ("m1", 0, True)
+    assert scored["n_windows"] > 0
+    assert (empty["unique_id"], empty["n_windows"], "no value" in empty["note"]) == ("m1", 0, True)

@@ -69,7 +69,7 @@ series_metrics = sa.Table(
     metadata,
     sa.Column("version_id", sa.ForeignKey("versions.id", ondelete="CASCADE"), primary_key=True),
     sa.Column("unique_id", sa.Text, primary_key=True, index=True),
-    sa.Column("windows", sa.Integer),
+    sa.Column("n_windows", sa.Integer),
     # How many of the rows that the job read came before the series' first window.
     sa.Column("first_origin", sa.Integer),
     *(sa.Column(name, sa.Double) for name in SERIES_SCORES),

@@ -30,7 +30,7 @@ export function heldOutStats(task, metrics) {
       "Below 1× is better",
       tone(metrics.beats_seasonal_naive),
     ),
-    stat("Mean absolute error", number(metrics.mae), `Over ${count(metrics.windows ?? 0, "held-out window")}`),
+    stat("Mean absolute error", number(metrics.mae), `Over ${count(metrics.n_windows ?? 0, "held-out window")}`),
     stat(`Inside the ${metrics.level ?? 80}% band`, percent(metrics.coverage), "Of the held-out readings"),
   );
 }

@@ -45,9 +45,9 @@ export function accuracyTab({ version, at }) {
   return [top, backtest, columns(byStep(metrics), bySeries(at, "mase", scores))];
 }
 
-function byStep({ mase, by_step: steps, windows }) {
+function byStep({ mase, by_step: steps, n_windows }) {
   const title = "Error by step ahead";
-  if (!windows)
+  if (!n_windows)
     return card({ title }, empty("Nothing was held out", "The series are too short to score. Train on more rows."));
   const ds = steps.mae.map((_, i) => i + 1);
   const layers =
