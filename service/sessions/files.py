@@ -122,10 +122,11 @@ def read_readings(database: Database, versions: VersionCache, model: str, query:
     from service.datasets.reading.sharing import spread
 
     file = _read(database, versions, model, path, query, query.session)
+    found = spread(iter(file.series), file.layout.rules.grid)
     if [series.unique_id for series in file.series] == [""]:
-        raise InvalidData("The rows have no id. Name their session with `session`, or store them as future values.")
+        found = _for_every_session(file, file.series[0])
     names, readings, futures = future.known_ahead(file.version), [], {}
-    for series in spread(iter(file.series), file.layout.rules.grid):
+    for series in found:
         end = series.end
         if names and (row := file.sessions.get(series.unique_id)):
             end = series.first_step + future.history_length(file.version, file.layout.rules, series)
@@ -136,6 +137,21 @@ def read_readings(database: Database, versions: VersionCache, model: str, query:
     if not query.dry_run:
         _store_by_session(database, futures, own=False)
     return replace(file, series=readings, future=sum(map(future.count, futures.values())))
+
+
+def _for_every_session(file: File, shared: datasets.Series) -> Iterator[datasets.Series]:
+    """Rows without an id, such as the measured weather, go to the steps that each session has reached."""
+    layout = file.layout
+    given = [name for name, cells in zip(layout.names, shared.values.T, strict=True) if not np.isnan(cells).all()]
+    if own := future.own_column(file.version, layout, given):
+        raise InvalidData(f"The rows hold {own!r} and no id. Name their session with `session`.")
+    start = layout.rules.grid.moments(np.array([shared.first_step]), shared.phase)
+    for unique_id, row in file.sessions.items():
+        if row.last_step is not None:
+            first_step = int(layout.rules.grid.nearest(start, row.phase)[0])
+            yield datasets.Series(unique_id, row.phase, first_step, shared.values).between(
+                first_step, row.last_step + 1
+            )
 
 
 def _store_by_session(database: Database, by_session: dict[int, future.Values], *, own: bool) -> None:

@@ -108,13 +108,16 @@ def count(values: Values) -> int:
     return len(set().union(*values.values()))
 
 
+def own_column(version: LoadedVersion, layout: Layout, names: Iterable[str]) -> str | None:
+    """The first of these columns that only a series' own reading can hold: the target, or a counter."""
+    target = version.model.columns[0].name if version.model.kind == "forecast" else None
+    return next((name for name in names if name == target or name in layout.rules.counters), None)
+
+
 def check_columns(version: LoadedVersion, layout: Layout, names: Iterable[str]) -> None:
-    """Any other column may be stored, as the next version may need it."""
-    for name in names:
-        if name in layout.rules.counters or (
-            version.model.kind == "forecast" and name == version.model.columns[0].name
-        ):
-            raise InvalidData(f"{name!r} is the target or a counter, and cannot be known ahead. Send it as a reading.")
+    """Columns that this version does not read may be stored, as the next one may."""
+    if name := own_column(version, layout, names):
+        raise InvalidData(f"{name!r} is the target or a counter, and cannot be known ahead. Send it as a reading.")
 
 
 def store(db: sa.Connection, by_session: dict[int, Values], *, own: bool) -> None:

@@ -107,6 +107,18 @@ def test_future_values_come_as_a_file_or_as_its_last_rows(api, new_fleet):
         assert reply["forecast"]["yhat"] == pytest.approx(expected["forecast"]["yhat"])
 
 
+def test_measured_weather_without_ids_replaces_the_forecast_weather_in_every_session(api, new_fleet):
+    corrected, streamed = new_fleet(), new_fleet()
+    measured = corrected.rows(500, 520)[:20][["ds", "temperature"]]
+    ok(corrected.post("future", measured[:10].assign(temperature=30)))
+    ok(corrected.post("observations", corrected.rows(500, 510).drop(columns="temperature")))
+    reply = ok(corrected.post("observations", measured))
+    assert (reply["accepted"], reply["errors"], reply["future"]) == (30, 0, 0)
+    streamed.stream(500, 510)
+    for one, other in zip(corrected.sessions, streamed.sessions, strict=True):
+        assert_same_forecast(forecast(api, one), forecast(api, other))
+
+
 def test_all_live_forecasts_are_one_table_that_warns_of_stragglers(api, new_fleet):
     fleet = new_fleet()
     ok(fleet.post("observations", fleet.rows(500, 510).query("unique_id != '70'")))
