@@ -1,5 +1,6 @@
-"""Forecast error on the public sets, through the API, beside the peers' scores that the suite records."""
+"""Forecast error on the public sets, through the API, beside the peers."""
 
+import json
 import statistics
 from collections.abc import Iterator
 from typing import Any
@@ -8,16 +9,22 @@ import httpx
 import numpy as np
 import pandas as pd
 
-from benchmarks.measure import serve, size, table
+from benchmarks.measure import run_peer, serve, size, table
 from benchmarks.public_sets import Case, smallest_first, suite
 
 SEEDS = size(3, 1)
-PEERS = {
-    "neuralforecast_rnn": "NeuralForecast RNN",
-    "statsforecast": "StatsForecast",
-    "chronos_bolt_small": "Chronos-Bolt small",
-    "chronos_2": "Chronos-2",
-}
+RECORDED = {"neuralforecast_rnn": "NeuralForecast RNN", "statsforecast": "StatsForecast"}
+PRETRAINED = {"amazon/chronos-bolt-small": "Chronos-Bolt small", "amazon/chronos-2": "Chronos-2"}
+CONTEXT = 2048
+
+
+def pretrained_mase(case: Case, model: str) -> float:
+    windows = [ahead for origin in case.origins() for ahead in case.ahead(origin)]
+    windows.sort(key=lambda ahead: ahead.step.iloc[0])  # a batch is padded to its longest history
+    ends = [(ahead.index[0], min(ahead.step.iloc[0], CONTEXT)) for ahead in windows]
+    histories = json.dumps([case.rows.y.iloc[end - length : end].tolist() for end, length in ends])
+    medians = json.loads(run_peer("chronos_medians.py", model, case.h, given=histories))
+    return case.mase(pd.concat(windows, ignore_index=True).assign(yhat=np.ravel(medians)))
 
 
 def compare(api: httpx.Client, case: Case, recorded: dict[str, float]) -> tuple[dict[str, float], float]:
@@ -26,10 +33,9 @@ def compare(api: httpx.Client, case: Case, recorded: dict[str, float]) -> tuple[
     best = case.score(api, case.train(api, preset="best"))
     naive = best["seasonal_naive"]
     assert np.isclose(recorded.get("seasonal_naive", naive), naive, rtol=1e-3), "the peers were scored on other rows"
-    scores = {name: recorded.get(key, np.nan) for key, name in PEERS.items()} | {
-        "fast": fast.mase,
-        "best": best["mase"],
-    }
+    scores = {name: recorded.get(key, np.nan) for key, name in RECORDED.items()}
+    scores |= {name: pretrained_mase(case, model) for model, name in PRETRAINED.items()}
+    scores |= {"fast": fast.mase, "best": best["mase"]}
     return {name: mase / naive for name, mase in scores.items()}, fast.coverage
 
 
@@ -54,7 +60,10 @@ def rows(api: httpx.Client) -> Iterator[list[Any]]:
 
 def main() -> None:
     with serve() as server:
-        table(["Set", "Series", "freq, h, lag", *PEERS.values(), "`fast`", "`best`", "80% band"], rows(server.api))
+        table(
+            ["Set", "Series", "freq, h, lag", *RECORDED.values(), *PRETRAINED.values(), "`fast`", "`best`", "80% band"],
+            rows(server.api),
+        )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """What the benchmarks share: their sizes, a server, a clock and Markdown tables."""
 
+import os
 import signal
+import subprocess
 import sys
 import tempfile
 import threading
@@ -27,6 +29,14 @@ signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 def size(full: T, quick: T) -> T:
     return quick if QUICK else full
+
+
+def run_peer(script: str, *args: object, given: str | None = None) -> str:
+    """Run a script of `peers/` in the environment of this benchmark's peers, and return its last line."""
+    command = [Path(os.environ["BENCHMARK_PEER"], "bin", "python"), Path(__file__).with_name("peers") / script]
+    done = subprocess.run([*command, *map(str, args)], input=given, capture_output=True, text=True, check=False)
+    assert not done.returncode, done.stderr
+    return done.stdout.splitlines()[-1]
 
 
 def seconds(call: Callable[..., object], *args: Any, **options: Any) -> float:

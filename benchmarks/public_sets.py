@@ -69,12 +69,19 @@ class Case:
 
     def score(self, api: httpx.Client, model: str) -> dict[str, float]:
         """The model's MASE, that of seasonal naive, and the share inside the 80% band, as means over the series."""
-        history, scored = self.history(), self._stream(api, model)
-        scales = history.groupby("unique_id").y.diff(self.mase_lag).abs().groupby(history.unique_id).mean()
-        errors = pd.DataFrame({"mase": scored.y - scored.yhat, "seasonal_naive": scored.y - scored.naive}).abs()
-        scores = errors.groupby(scored.unique_id).mean().div(scales[scales > 0], axis=0).mean()
+        scored = self._stream(api, model)
         inside = scored.y.between(scored["lo-80"], scored["hi-80"]).groupby(scored.unique_id).mean().mean()
-        return {**scores, "coverage": inside}
+        return {"mase": self.mase(scored), "seasonal_naive": self.mase(scored, "naive"), "coverage": inside}
+
+    def mase(self, scored: pd.DataFrame, column: str = "yhat") -> float:
+        history = self.history()
+        scales = history.groupby("unique_id").y.diff(self.mase_lag).abs().groupby(history.unique_id).mean()
+        return ((scored.y - scored[column]).abs().groupby(scored.unique_id).mean() / scales[scales > 0]).mean()
+
+    def ahead(self, origin: pd.Series) -> list[pd.DataFrame]:
+        """Each series' rows within the horizon of an origin."""
+        within = (origin <= self.rows.step) & (self.rows.step < origin + self.h)
+        return [rows for _, rows in self.rows[within].groupby("unique_id")]
 
     def _stream(self, api: httpx.Client, model: str) -> pd.DataFrame:
         """Send the later rows to sessions. Return those that were forecast, with yhat and the 80% band."""
@@ -86,7 +93,8 @@ class Case:
             for start in range(0, len(news), ROWS_PER_REQUEST):
                 reply = ok(api.post("/v1/observations", json={"observations": news[start : start + ROWS_PER_REQUEST]}))
                 assert not reply["errors"], reply["results"]
-            for session, ahead in rows[(origin <= rows.step) & (rows.step < origin + self.h)].groupby("session"):
+            for ahead in self.ahead(origin):
+                session = prefix + ahead.unique_id.iloc[0]
                 if self.future:
                     ok(api.post(f"/v1/sessions/{session}/future", json={"future": _records(ahead, "ds", *self.future)}))
                 forecast = ok(api.get(f"/v1/sessions/{session}/forecast", params={"level": 80}))["forecast"]

@@ -1,16 +1,14 @@
 """The time of default jobs beside NeuralForecast's RNN, and the time and memory of a job on a fleet of meters."""
 
 import os
-import subprocess
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
 import httpx
 import numpy as np
 import pandas as pd
 
-from benchmarks.measure import megabytes, seconds, serve, size, table, watching, worker_process
+from benchmarks.measure import megabytes, run_peer, seconds, serve, size, table, watching, worker_process
 from benchmarks.public_sets import Case, smallest_first, suite
 from tests.support.calls import meters, ok, train, upload
 
@@ -18,14 +16,9 @@ METERS, STEPS, DAY = size(2000, 20), 8640, 96
 
 
 def peer_seconds(case: Case) -> float:
-    python, script = Path(os.environ["BENCHMARK_PEER"], "bin", "python"), "benchmarks/peers/neuralforecast_fit.py"
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         case.history().to_csv(file.name, index=False)
-        fit = subprocess.run(
-            [python, script, file.name, case.freq, str(case.h), size("1000", "2")], capture_output=True, text=True
-        )
-    assert not fit.returncode, fit.stderr
-    return float(fit.stdout.split()[-1])
+        return float(run_peer("neuralforecast_fit.py", file.name, case.freq, case.h, size(1000, 2)).split()[-1])
 
 
 def rows(api: httpx.Client) -> Iterator[list[str]]:
