@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import httpx
+import numpy as np
 
 from benchmarks.fleet import START, Fleet, fleet
 from benchmarks.measure import DATABASES, size, table
 from tests.support.calls import ok
 from tests.support.processes import free_port, wait_for
 
-SESSIONS, CONNECTIONS, SECONDS = size(2000, 200), 64, size(10, 1)
+SESSIONS, CONNECTIONS, SECONDS, ROUNDS = size(2000, 200), 64, size(2, 1), size(5, 1)
 
 SCRIPT = """
 local n, headers = -1, {["Content-Type"] = "application/json"}
@@ -104,32 +105,33 @@ def mlserver() -> Iterator[str]:
                 process.kill()
 
 
-def ours(kind: str) -> dict[str, Load]:
+def in_turns(name: str, meters: Fleet, peer_url: str) -> list[str]:
+    """Short rounds, since a virtual machine's speed drifts. Each figure is the median of them."""
+    rounds = [(load_ours(meters, SECONDS), load(peer_url, THEIRS, SECONDS)) for _ in range(ROUNDS)]
+    ours, theirs = (Load(*np.median(loads, axis=0)) for loads in zip(*rounds, strict=True))
+    ratios = [one.rate / other.rate for one, other in rounds]
+    ratio = f"**{np.median(ratios):.1f}** ({min(ratios):.1f} to {max(ratios):.1f})"
+    return [name, f"{ours.rate:,.0f}", f"{theirs.rate:,.0f}", ratio, f"{ours.p50_ms:.1f}", f"{ours.p99_ms:.1f}"]
+
+
+def rows(kind: str, peer_url: str) -> Iterator[list[str]]:
     with fleet(kind, SESSIONS) as meters:
         api = meters.server.api
         meters.post(*meters.bodies(1), forecast=True)
         load_ours(meters, 1)
-        alone = load_ours(meters, SECONDS)
+        yield in_turns(DATABASES[kind], meters, peer_url)
         long_job = {"dataset": "load", "model": "other", "h": 24, "max_steps": 100_000, "early_stopping": False}
         job = f"/v1/jobs/{ok(api.post('/v1/jobs', json=long_job))['id']}"
         wait_for(lambda: (ok(api.get(job))["progress"] or {}).get("step"))
-        beside_a_job = load_ours(meters, SECONDS)
+        yield in_turns(f"{DATABASES[kind]}, while a job trains", meters, peer_url)
         assert ok(api.get(job))["status"] == "running"
-    return {DATABASES[kind]: alone, f"{DATABASES[kind]}, while a job trains": beside_a_job}
 
 
 def main() -> None:
     with mlserver() as url:
         load(url, THEIRS, 1)
-        peer = load(url, THEIRS, SECONDS)
-    results = {"MLServer": peer}
-    for kind in DATABASES:
-        results |= ours(kind)
-    rows = (
-        [name, f"{rate:,.0f}", f"{rate / peer.rate:.1f}", f"{p50:.1f}", f"{p99:.1f}"]
-        for name, (_, rate, p50, p99) in results.items()
-    )
-    table(["Server", "Requests/s", "Times MLServer", "p50, ms", "p99, ms"], rows)
+        header = ["Database", "Requests/s", "MLServer's", "Times as many", "p50, ms", "p99, ms"]
+        table(header, (row for kind in DATABASES for row in rows(kind, url)))
 
 
 if __name__ == "__main__":
