@@ -6,14 +6,16 @@ with the session's next reading.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from operator import attrgetter
+from typing import TypeVar
 
 import numpy as np
 import sqlalchemy as sa
 
-from elman_engine.streaming import Model
+from elman_engine.streaming import Floats, Integers, Model
 from service.datasets.parallel import in_parallel
 from service.db.rows import ManyRows
 from service.db.tables.sessions import snapshots
@@ -27,7 +29,11 @@ from service.sessions.streams import Streams, Stretches
 
 _MIN_REPLAY_STEPS = 10_000
 _LONG_REPLAY_STEPS = 2000
-_ROWS_AT_ONCE = 200_000
+# A fetch is sized by the steps that it may hold, and a replay by those that it turns out to.
+_CELLS_PER_FETCH = 4_000_000
+_ROWS_PER_REPLAY = 200_000
+
+ItemT = TypeVar("ItemT")
 
 _key = [snapshots.c.session_id, snapshots.c.step]
 _LIST = ManyRows(
@@ -59,6 +65,13 @@ class _Plan:
     start: State | None = None
     from_snapshot: bool = False
 
+    @property
+    def length(self) -> int:
+        return self.last_step - self.first_step + 1
+
+
+_Read = tuple[_Plan, Integers, Floats]  # with the steps that have a row, and those rows
+
 
 def restore(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) -> list[tuple[int, State]]:
     """Bring each session that has readings to its current state under `version`.
@@ -68,9 +81,10 @@ def restore(db: sa.Connection, version: LoadedVersion, lives: Sequence[Live]) ->
     behind = [live for live in lives if live.state is None or live.state_entries is not None]
     if not behind:
         return []
+    most_steps = _CELLS_PER_FETCH // max(2, len(behind[0].layout.names))
     fetched = (
         (plans, Histories(db, [(p.live, p.first_step, p.last_step) for p in plans if p.first_step <= p.last_step]))
-        for plans in _groups(_plans(db, version, behind))
+        for plans in _groups(_plans(db, version, behind), attrgetter("length"), most_steps)
     )
     return list(chain.from_iterable(in_parallel(lambda group: _replay(version, *group), fetched)))
 
@@ -119,30 +133,37 @@ def _still_valid(live: Live) -> State | None:
     return state if all(entry[STEP] > state.step for entry in tail[seen - live.entries :]) else None
 
 
-def _groups(plans: Sequence[_Plan]) -> Iterator[list[_Plan]]:
-    group: list[_Plan] = []
-    rows = 0
-    for plan in plans:
-        group.append(plan)
-        rows += plan.last_step - plan.first_step + 1
-        if rows > _ROWS_AT_ONCE or plan is plans[-1]:
+def _groups(items: Iterable[ItemT], size: Callable[[ItemT], int], most: int) -> Iterator[list[ItemT]]:
+    group: list[ItemT] = []
+    total = 0
+    for item in items:
+        group.append(item)
+        if (total := total + size(item)) > most:
             yield group
-            group, rows = [], 0
+            group, total = [], 0
+    if group:
+        yield group
 
 
 def _replay(version: LoadedVersion, plans: Sequence[_Plan], histories: Histories) -> list[tuple[int, State]]:
-    parts = [histories.numbers(plan.live, plan.first_step, plan.last_step) for plan in plans]
+    groups = _groups((_read(plan, histories) for plan in plans), lambda read: read[0].length, _ROWS_PER_REPLAY)
+    return [saved for group in groups for saved in _replay_together(version, group)]
+
+
+def _read(plan: _Plan, histories: Histories) -> _Read:
+    steps, raw = histories.numbers(plan.live, plan.first_step, plan.last_step)
     # A state that has seen nothing starts at the first reading.
-    plans = [
-        plan if plan.start else replace(plan, first_step=int(steps.min(initial=plan.last_step)))
-        for plan, (steps, _) in zip(plans, parts, strict=True)
-    ]
+    return plan if plan.start else replace(plan, first_step=int(steps.min(initial=plan.last_step))), steps, raw
+
+
+def _replay_together(version: LoadedVersion, group: Sequence[_Read]) -> list[tuple[int, State]]:
+    plans, own_steps, own_rows = zip(*group, strict=True)
     slots = np.arange(len(plans))
     phases, first_steps, last_steps, network_steps = np.array(
         [(plan.live.phase, plan.first_step, plan.last_step, plan.network_step) for plan in plans]
     ).T
-    owners = slots.repeat([len(steps) for steps, _ in parts])
-    steps, raw = map(np.concatenate, zip(*parts, strict=True))
+    owners = slots.repeat([len(steps) for steps in own_steps])
+    steps, raw = np.concatenate(own_steps), np.concatenate(own_rows)
     streams = Streams(version, plans[0].live.layout, [plan.start for plan in plans])
     stretches = Stretches(slots, phases, first_steps, last_steps, owners, steps, raw)
     pauses = np.minimum(last_steps - KEPT_STEPS, network_steps - 1)
