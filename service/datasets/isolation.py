@@ -45,29 +45,40 @@ def _start() -> tuple[BaseProcess, Connection]:
 
 @contextmanager
 def isolated(
-    reader: Callable[..., tuple[HeadT, Iterable[ItemT]]], *args: Any, memory_bytes: int
+    reader: Callable[..., tuple[HeadT, Iterable[ItemT]]], *args: Any, memory_bytes: int, reuse: bool
 ) -> Iterator[tuple[HeadT, Iterable[ItemT]]]:
-    """Call a module's function, whose items arrive as they are made. Its errors are raised here."""
+    """Call a module's function, whose items arrive as they are made. Its errors are raised here.
+
+    With `reuse`, the process goes on to the next file. Otherwise it ends, which gives all its memory back.
+    """
     with _turn:
         with _starting:
             process, pipe = _spare.pop() if _spare and _spare[0][0].is_alive() else _start()
             _spare.clear()
+        finished = False
 
         def receive() -> Any:
+            nonlocal finished
             try:
                 message = pipe.recv()
             except (EOFError, OSError) as error:
                 raise _out_of_memory(memory_bytes) from error
+            finished = message is None
             if isinstance(message, Exception):
                 raise message
             return message
 
         try:
             pipe.send((reader, args, memory_bytes))
-            yield receive(), chain.from_iterable(iter(receive, []))
+            yield receive(), chain.from_iterable(iter(receive, None))
         finally:
-            pipe.close()
-            process.join()
+            with _starting:
+                if finished and reuse and not _spare:
+                    _spare.append((process, pipe))
+                else:
+                    process.kill()
+                    process.join()
+                    pipe.close()
             warm_up()
 
 
@@ -86,23 +97,26 @@ def _run(parent: Connection) -> None:
     # pyarrow loads pandas when it makes its first array.
     for module in ("service.datasets.reading.upload", "pandas"):
         importlib.import_module(module)
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
-        _serve(parent, *parent.recv())
+        while True:
+            reader, args, memory_bytes = parent.recv()
+            allowed = memory_bytes if soft == resource.RLIM_INFINITY else min(soft, memory_bytes)
+            resource.setrlimit(resource.RLIMIT_DATA, (allowed, hard))
+            _serve(parent, reader, args, memory_bytes)
+            importlib.import_module("pyarrow").default_memory_pool().release_unused()
     os._exit(0)
 
 
 def _serve(parent: Connection, reader: Callable[..., Any], args: tuple[Any, ...], memory_bytes: int) -> None:
-    threading.Thread(target=_leave_with, args=(parent,), daemon=True).start()
-    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    if soft == resource.RLIM_INFINITY or soft > memory_bytes:
-        resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, hard))
     try:
         head, items = reader(*args)
         parent.send(head)
         rest = iter(items)
         while batch := list(islice(rest, _ITEMS_PER_MESSAGE)):
             parent.send(batch)
-        parent.send([])
+        parent.send(None)
     except MemoryError:
         parent.send(_out_of_memory(memory_bytes))
     except Exception as error:
@@ -111,7 +125,7 @@ def _serve(parent: Connection, reader: Callable[..., Any], args: tuple[Any, ...]
         parent.send(error)
 
 
-def _leave_with(parent: Connection) -> None:
-    """The parent sends nothing more, so the pipe turns readable only when it has closed its end or died."""
-    parent.poll(None)
+def _leave_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
     os._exit(0)

@@ -25,8 +25,9 @@ MAX_STEPS_PER_ROW = 100
 MAX_HISTORY_CELLS = 20_000_000
 MAX_JSON_CELLS = 5_000_000
 
-# A file that is larger by either measure is read in a process of its own, with so much memory.
-SMALL_BYTES = 16 * 2**20
-SMALL_CELLS = 1_000_000
+# A file that is larger by either measure is read in a process of its own, with so much memory. Below these
+# sizes, starting that process would take longer than the reading.
+SMALL_BYTES = 64 * 2**20
+SMALL_CELLS = 4_000_000
 MAX_READER_BYTES = 12 * 2**30
 MAX_WORKBOOK_READER_BYTES = 4 * 2**30

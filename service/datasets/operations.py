@@ -37,6 +37,8 @@ from service.web.schemas import Page, Paging
 ItemT = TypeVar("ItemT")
 
 _SMALL_JSON_BYTES = 2 * 2**20
+# A process that has read no more than this holds little memory, and the next file is spared its start.
+_REUSED_BYTES = 32 * 2**20
 _APPEND_TRIES = 10
 _OPTIONS = re.compile(rf"\b({'|'.join({*UploadOptions.model_fields, *AppendOptions.model_fields} - {'name'})})\b")
 
@@ -111,7 +113,8 @@ def _read(
             yield small
             return
         memory = limits.MAX_WORKBOOK_READER_BYTES if container == "workbook" else limits.MAX_READER_BYTES
-        with isolated(reader, path, container, *args, memory_bytes=memory) as large:
+        reuse = path.stat().st_size <= _REUSED_BYTES
+        with isolated(reader, path, container, *args, memory_bytes=memory, reuse=reuse) as large:
             yield large
     except ServiceError as error:
         # A form can then show the options that the refusal advises.

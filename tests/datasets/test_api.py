@@ -1,8 +1,8 @@
 import gzip
 import io
-import resource
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import openpyxl
@@ -270,13 +270,13 @@ def test_one_meters_rows_without_its_id_do_not_reach_the_others(sqlite_api):
     assert ok(append(sqlite_api, name, own, id_col="none"))["added"] == 2
 
 
-def test_a_small_file_that_stands_for_many_cells_is_read_in_another_process(tmp_path):
-    path, rules = tmp_path / "file", Rules(Grid(None), tuple(Column(f"c{i}") for i in range(4)))
+def test_a_small_file_that_stands_for_many_cells_is_read_in_another_process(tmp_path, monkeypatch):
+    path, rules = tmp_path / "file", Rules(Grid(None), tuple(Column(f"c{i}") for i in range(10)))
     path.write_text("ds,c0\n0,1\n1,2\n500000,3\n")
-    spent = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+    monkeypatch.setattr(operations, "isolated", isolated := Mock(wraps=operations.isolated))
     _, (found,), _ = operations.read_file(path, FileOptions(), rules, Report(), {}, "a")
-    assert (found.values.shape, found.values[-1, 0]) == ((500_001, 4), 3)
-    assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime > spent
+    assert (found.values.shape, found.values[-1, 0]) == ((500_001, 10), 3)
+    assert isolated.call_count == 1
 
 
 def test_a_file_that_starts_in_a_repeated_hour_is_not_guessed(tmp_path):
