@@ -53,7 +53,7 @@ LIMITS = {
         ("Members of a forecaster", "elman_engine.forecast.settings:MAX_MEMBERS", "422"),
         ("Trials in a search", "service.jobs.schemas:MAX_TRIALS", "422"),
         ("Levels, or quantiles, in one request", "service.models.bands:MAX_BANDS", "422"),
-        ("Cells in a forecast without a session", "service.models.bands:MAX_CELLS", "413"),
+        ("Cells in a table of forecasts", "service.models.bands:MAX_CELLS", "413"),
         ("Windows of a backtest, over all series", "service.models.rolling:MAX_WINDOWS", "413"),
         ("Numbers in `hidden_states`", "service.models.inspection:MAX_HIDDEN_VALUES", "413"),
         ("An imported weight file", "service.models.transfer:MAX_FILE_BYTES", "413"),
