@@ -20,10 +20,10 @@ GROUPS = {
         *("machine", "serving", "gradients", "training", "uploads", "interfaces", "ingest", "promotion"),
         *("sessions", "refusals", "dashboard", "start", "recovery"),
     ],
-    "untimed": ["accuracy", "covariates", "anomalies", "learning", "crashes", "soak"],
+    "untimed": ["accuracy", "best", "covariates", "anomalies", "learning", "crashes", "soak"],
 }
 NAMES = [name for group in GROUPS.values() for name in group]
-NEED_DATA = {"accuracy", "covariates", "anomalies", "training"}
+NEED_DATA = {"accuracy", "best", "covariates", "anomalies", "training"}
 NEED_WRK = {"serving", "ingest"}
 
 
@@ -41,7 +41,7 @@ def parse() -> argparse.Namespace:
         default=user_cache_path("elman-service") / "peers",
         help="where the peers' environments are kept (%(default)s)",
     )
-    parser.add_argument("--thorough", action="store_true", help="time NeuralForecast on every set")
+    parser.add_argument("--thorough", action="store_true", help="time NeuralForecast on every set, and kill 100 times")
     parser.add_argument("--image", metavar="NAME", help="in `start`, run this buildah image too (needs root)")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--write", action="store_true", help="put the results into docs/benchmarks.md")

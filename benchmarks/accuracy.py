@@ -12,9 +12,12 @@ import pandas as pd
 from benchmarks.measure import run_peer, serve, size, table
 from benchmarks.public_sets import Case, smallest_first, suite
 
-SEEDS = size(3, 1)
-RECORDED = {"neuralforecast_rnn": "NeuralForecast RNN", "statsforecast": "StatsForecast"}
-PRETRAINED = {"amazon/chronos-bolt-small": "Chronos-Bolt small", "amazon/chronos-2": "Chronos-2"}
+RECORDED = {
+    "neuralforecast_rnn": "NeuralForecast RNN",
+    "statsforecast": "StatsForecast",
+    "chronos_bolt_small": "Chronos-Bolt small",
+}
+PRETRAINED = {"amazon/chronos-2": "Chronos-2"}
 CONTEXT = 2048
 
 
@@ -29,14 +32,13 @@ def pretrained_mase(case: Case, model: str) -> float:
 
 def compare(api: httpx.Client, case: Case, recorded: dict[str, float]) -> tuple[dict[str, float], float]:
     """Return each method's MASE over that of seasonal naive, and the default's coverage."""
-    fast = pd.DataFrame(case.score(api, case.train(api, seed=seed)) for seed in range(SEEDS)).mean()
-    best = case.score(api, case.train(api, preset="best"))
-    naive = best["seasonal_naive"]
+    ours = case.score(api, case.train(api))
+    naive = ours["seasonal_naive"]
     assert np.isclose(recorded.get("seasonal_naive", naive), naive, rtol=1e-3), "the peers were scored on other rows"
     scores = {name: recorded.get(key, np.nan) for key, name in RECORDED.items()}
     scores |= {name: pretrained_mase(case, model) for model, name in PRETRAINED.items()}
-    scores |= {"fast": fast.mase, "best": best["mase"]}
-    return {name: mase / naive for name, mase in scores.items()}, fast.coverage
+    scores |= {"ours": ours["mase"]}
+    return {name: mase / naive for name, mase in scores.items()}, ours["coverage"]
 
 
 def cells(scores: dict[str, float], coverage: float) -> list[str]:
@@ -61,7 +63,7 @@ def rows(api: httpx.Client) -> Iterator[list[Any]]:
 def main() -> None:
     with serve() as server:
         table(
-            ["Set", "Series", "freq, h, lag", *RECORDED.values(), *PRETRAINED.values(), "`fast`", "`best`", "80% band"],
+            ["Set", "Series", "freq, h, lag", *RECORDED.values(), *PRETRAINED.values(), "Ours", "80% band"],
             rows(server.api),
         )
 

@@ -6,7 +6,7 @@ import sys
 
 from benchmarks.measure import size
 
-KILLS = size(100, 1)
+KILLS = 100 if os.environ.get("BENCHMARK_THOROUGH") else size(30, 1)
 
 
 def main() -> None:
