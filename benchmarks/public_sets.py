@@ -88,6 +88,7 @@ class Case:
         prefix, origins, scored = f"{unique('run')}/", self.origins(), []
         ok(api.post("/v1/sessions", json={"model": model, "prefix": prefix}))
         rows = self.rows.assign(session=prefix + self.rows.unique_id)
+        filled = rows.groupby("unique_id").y.ffill()  # for seasonal naive, which must forecast every step too
         for previous, origin in zip([origins[0], *origins], origins, strict=False):
             news = _records(rows[(previous <= rows.step) & (rows.step < origin)], "session", "ds", "y", *self.future)
             for start in range(0, len(news), ROWS_PER_REQUEST):
@@ -99,7 +100,7 @@ class Case:
                     ok(api.post(f"/v1/sessions/{session}/future", json={"future": _records(ahead, "ds", *self.future)}))
                 forecast = ok(api.get(f"/v1/sessions/{session}/forecast", params={"level": 80}))["forecast"]
                 assert pd.Timestamp(forecast.pop("ds")[0]) == ahead.ds.iloc[0]
-                last_season = rows.y.iloc[ahead.index[0] - self.mase_lag : ahead.index[0]]
+                last_season = filled.iloc[ahead.index[0] - self.mase_lag : ahead.index[0]]
                 scored.append(ahead.assign(**forecast, naive=np.resize(last_season, self.h)))
         return pd.concat(scored, ignore_index=True).dropna(subset="y")
 
