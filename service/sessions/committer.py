@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 MAX_WAITING_ROWS = 300_000
 # Bounds how long the write lock is held, and how many states are in use beyond the cache's limit.
 _TASKS_PER_COMMIT = 2048
+# A commit's fixed cost is that of twenty readings, so a burst of requests is best not split.
+_GATHERING_TURNS = 4
 
 
 class _Request(NamedTuple):
@@ -50,8 +52,7 @@ class Committer:
             raise Overloaded(f"More than {MAX_WAITING_ROWS:,} readings are waiting. Send these again shortly.")
         self._waiting_rows += rows
         if not self._arrived:
-            # Once the loop has run the other requests that are ready now. No timer is involved.
-            self._loop.call_soon(self._hand_over)
+            self._loop.call_soon(self._hand_over, 0, _GATHERING_TURNS)
         done = self._loop.create_future()
         self._arrived.append(_Request(tasks, rows, done))
         return done
@@ -60,7 +61,11 @@ class Committer:
         self._queue.put([])
         await asyncio.to_thread(self._thread.join, 10)
 
-    def _hand_over(self) -> None:
+    def _hand_over(self, seen: int, turns_left: int) -> None:
+        """Wait for a turn of the loop that brings no more requests. No timer is involved."""
+        if turns_left and seen < len(self._arrived):
+            self._loop.call_soon(self._hand_over, len(self._arrived), turns_left - 1)
+            return
         self._queue.put(self._arrived)
         self._arrived = []
 
