@@ -44,12 +44,14 @@ _threads = ThreadPoolExecutor(16, "file")
 
 async def with_table(request: Request, operation: Callable[[Path], ResultT]) -> ResultT:
     """Receive a file of rows, and hand it to an operation that reads it."""
-    async with received(request, is_table=True) as path:
+    if int(request.headers.get("content-length", 0)) > limits.SMALL_BYTES:
+        await run_in_threadpool(isolation.warm_up)
+    async with received(request) as path:
         return await asyncio.wrap_future(_threads.submit(operation, path))
 
 
 @asynccontextmanager
-async def received(request: Request, is_table: bool = False) -> AsyncIterator[Path]:
+async def received(request: Request) -> AsyncIterator[Path]:
     """Yield the path of the whole file, which is deleted afterwards. The guard bounds its size."""
     folder = Path(tempfile.mkdtemp(prefix="elman-upload-"))
     try:
@@ -64,8 +66,6 @@ async def received(request: Request, is_table: bool = False) -> AsyncIterator[Pa
             else:
                 async for piece in request.stream():
                     file.write(piece)
-                    if is_table and file.tell() > limits.SMALL_BYTES >= file.tell() - len(piece):
-                        await run_in_threadpool(isolation.warm_up)
         yield folder / "file"
     finally:
         await run_in_threadpool(shutil.rmtree, folder)
