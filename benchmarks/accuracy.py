@@ -19,6 +19,7 @@ RECORDED = {
 }
 PRETRAINED = {"amazon/chronos-2": "Chronos-2"}
 CONTEXT = 2048
+ALONE = size(30, 2)
 
 
 def pretrained_mase(case: Case, model: str) -> float:
@@ -60,12 +61,26 @@ def rows(api: httpx.Client) -> Iterator[list[Any]]:
     yield ["Geometric mean", "", "", *cells(overall.to_dict(), statistics.mean(coverages))]
 
 
+def rows_alone(api: httpx.Client) -> Iterator[list[Any]]:
+    """Some series of each competition, with a model for each that has seen no other."""
+    cases = {name: Case.read(**suite()[name]) for name in smallest_first()}
+    for name in [name for name, case in cases.items() if case.is_competition][: size(None, 1)]:
+        ids = cases[name].rows.unique_id.drop_duplicates().sample(ALONE, random_state=0)
+        together, alone = cases[name].only(ids), [cases[name].only([one]) for one in ids]
+        ours = pd.DataFrame([case.score(api, case.train(api)) for case in alone]).mean()
+        scores = {peer: pretrained_mase(together, model) for model, peer in PRETRAINED.items()} | {"ours": ours.mase}
+        relative = {method: mase / ours.seasonal_naive for method, mase in scores.items()}
+        yield [name, f"{together.history().groupby('unique_id').size().median():.0f}", *cells(relative, ours.coverage)]
+
+
 def main() -> None:
     with serve() as server:
         table(
             ["Set", "Series", "freq, h, lag", *RECORDED.values(), *PRETRAINED.values(), "Ours", "80% band"],
             rows(server.api),
         )
+        header = [f"{ALONE} series of", "Median rows", *PRETRAINED.values(), "Ours, each alone", "80% band"]
+        table(header, rows_alone(server.api))
 
 
 if __name__ == "__main__":

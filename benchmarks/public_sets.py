@@ -3,7 +3,8 @@
 import json
 import os
 import time
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -31,6 +32,7 @@ class Case:
     freq: str
     h: int
     mase_lag: int
+    is_competition: bool
     future: tuple[str, ...] = ()
     density: int = 1  # multiplies the number of origins
 
@@ -43,12 +45,16 @@ class Case:
             series.set_index("ds").asfreq(freq).assign(unique_id=name).reset_index()
             for name, series in table.groupby("unique_id", sort=False)
         ).reset_index(names="step")
-        return cls(rows.assign(length=rows.groupby("unique_id").step.transform("size")), freq, h, mase_lag)
+        rows["length"] = rows.groupby("unique_id").step.transform("size")
+        return cls(rows, freq, h, mase_lag, is_competition=rows.unique_id.nunique() > 100)
+
+    def only(self, unique_ids: Iterable[str]) -> Self:
+        return replace(self, rows=self.rows[self.rows.unique_id.isin(unique_ids)].reset_index(drop=True))
 
     def origins(self) -> list[pd.Series]:
         """For each origin, its step in the series of every row. Competition sets have one, at their published split."""
         series, length = self.rows.unique_id.nunique(), self.rows.length
-        if series > 100:
+        if self.is_competition:
             return [length - self.h]
         gaps, first = self.density * (60 if series == 1 else 24) - 1, length - length // 5
         return [first + (length - self.h - first) * i // gaps for i in range(gaps + 1)]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from elman_engine.errors import InvalidInput
-from elman_engine.forecast import seasons
+from elman_engine.forecast import generated, seasons
 from elman_engine.forecast.kernels.features import BINARY, CENTRE, WIDTH
 from elman_engine.forecast.layout import Layout
 from elman_engine.forecast.model import Forecaster, contiguous
@@ -61,10 +61,26 @@ def complete(
         settings = settings.model_copy(update={"season_lengths": tuple(sorted(set(settings.season_lengths)))})
     if parent:
         settings = settings.model_copy(update=_inherited(settings, parent))
-    _, rate, most = _PRESETS[settings.preset]
-    steps = settings.max_steps or min(round(rate * np.sqrt(len(panel.values))) + 10, most)
+    added = generated.ADDED_STEPS if _generated_share(settings, panel, parent) else 0
+    steps = settings.max_steps or _steps_for_rows(settings, panel) + added
     cycles = seasons.infer(panel, ends, calendar) if settings.season_lengths is None else settings.season_lengths
     return settings.model_copy(update={"members": members(settings), "max_steps": steps, "season_lengths": cycles})
+
+
+def prior(settings: ForecastSettings, panel: Panel, parent: Forecaster | None) -> tuple[int, float]:
+    """Return the steps on generated series, and their share of later batches. The table's own steps come first."""
+    share = _generated_share(settings, panel, parent)
+    spare = (settings.max_steps or 0) - _steps_for_rows(settings, panel)
+    return (min(spare, generated.PRIOR_STEPS), share) if share and spare > 0 else (0, 0.0)
+
+
+def _generated_share(settings: ForecastSettings, panel: Panel, parent: Forecaster | None) -> float:
+    return 0.0 if parent else generated.share(int(np.count_nonzero(~np.isnan(panel.values[:, 0]))), settings.h)
+
+
+def _steps_for_rows(settings: ForecastSettings, panel: Panel) -> int:
+    _, rate, most = _PRESETS[settings.preset]
+    return min(round(rate * np.sqrt(len(panel.values))) + 10, most)
 
 
 def _inherited(settings: ForecastSettings, parent: Forecaster) -> dict[str, Any]:

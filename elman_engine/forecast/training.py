@@ -12,10 +12,10 @@ from functools import partial
 
 import numpy as np
 
-from elman_engine.forecast import preparation
+from elman_engine.forecast import generated, preparation
 from elman_engine.forecast.backtest import backtest
 from elman_engine.forecast.ensemble import Ensemble
-from elman_engine.forecast.examples import SNAPSHOT_BYTES, SPACING, Examples, Region, scored_steps
+from elman_engine.forecast.examples import SNAPSHOT_BYTES, SPACING, Batch, Examples, Region, scored_steps
 from elman_engine.forecast.finishing import finish, sample_size
 from elman_engine.forecast.layout import FEATURES_VERSION, Layout, hold_steps
 from elman_engine.forecast.model import Forecaster
@@ -28,11 +28,15 @@ from elman_engine.training import Fit, Run, resumed
 
 CHECKS = 16  # of the validation loss, in a phase that runs to its end
 RAMP = 10  # steps over which the learning rate rises; in the last phase it then falls along a cosine
-HOLDOUT_SHARE = 0.5  # of the steps and of the time, where a refit follows
+HOLDOUT_SHARE = 0.5  # of the steps after any prior phase and of the time, where a refit follows
+PRIOR_TIME_SHARE = 0.25
+CHANCE_GAIN = 1.5  # the factor by which luck may lower the loss on a few validation rows
 SEEN_BY_PARENT = (
     "The version in init_from may have trained on the backtest's rows, so these scores can be too good. "
     "Backtest it again on later rows."
 )
+
+Draw = Callable[[np.random.Generator], Batch]
 
 
 def train_forecaster(
@@ -61,10 +65,20 @@ def train_forecaster(
     examples, ensemble = Examples(panel, layout, fitted, settings), Ensemble.of(layout, settings)
     most = settings.max_steps or 1
     run, share = Run(settings, most, resume, on_progress, FEATURES_VERSION), HOLDOUT_SHARE if settings.refit else 1.0
-    planned, params = math.ceil(share * most), ensemble.start(init_from)
+    prior_steps, mix = preparation.prior(settings, panel, init_from)
+    draw_generated = _generated_batches(examples, settings) if prior_steps else None
 
+    def batches(region: Region | None, mix: float) -> Draw | None:
+        if region is None:
+            return None
+        own = partial(examples.draw, region, settings.batch_size)
+        return lambda rng: (draw_generated if draw_generated and rng.random() < mix else own)(rng)
+
+    prior = _fit(run, "prior", ensemble, ensemble.start(init_from), draw_generated, None, prior_steps, PRIOR_TIME_SHARE)
+    planned = math.ceil(share * (most - prior_steps))
     training, validation = examples.region(begins, checks, tests), examples.region(checks, tests, tests)
-    first = _fit(run, "holdout", ensemble, params, examples, training, validation, planned, share)
+    checked = examples.sample(validation, sample_size(settings) // 2) if validation else None
+    first = _fit(run, "holdout", ensemble, prior.params, batches(training, mix), checked, planned, share)
     tested = finish(ensemble, first.params, examples, validation, calendar, preparation.floored(panel, tests))
     unseen = seen is not None and (ends - begins - seen >= settings.h).any()
     result = backtest(
@@ -74,16 +88,28 @@ def train_forecaster(
         result.metrics["warnings"].append(SEEN_BY_PARENT)
 
     # An early best is some evidence that less training is better, but it rests on few rows.
-    steps = round((most - planned) * math.sqrt(first.best_step / first.steps if first.steps else 1))
-    run.max_steps = first.steps + steps
-    second = _fit(run, "refit", ensemble, first.params, examples, examples.region(begins, ends, ends), None, steps, 1.0)
+    steps = round((most - prior_steps - planned) * math.sqrt(first.best_step / first.steps if first.steps else 1))
+    run.max_steps = prior.steps + first.steps + steps
+    if mix and checked and first.validation_loss:
+        # Rows that have taught more than chance would, such as those with little noise, are best left to themselves.
+        mix *= min(CHANCE_GAIN * first.validation_loss / (ensemble.loss(prior.params, checked) + 1e-30), 1) ** 3
+    every_row = batches(examples.region(begins, ends, ends), mix)
+    second = _fit(run, "refit", ensemble, first.params, every_row, None, steps, 1.0)
     held_out, floored = examples.region(checks, ends, ends), preparation.floored(panel, ends)
     model = finish(ensemble, first.params, examples, held_out, calendar, floored, published=second.params)
 
-    metrics = result.metrics | {"refitted": second.steps > 0, "steps": first.steps + second.steps}
+    metrics = result.metrics | {"refitted": second.steps > 0, "steps": prior.steps + first.steps + second.steps}
     metrics["stopped"] = "time_limit" if second.stopped == "time_limit" else first.stopped
     score = metrics["mae" if metrics["mase"] is None else "mase"]
     return Trained(model, settings.model_dump(mode="json"), metrics, result.by_series, score, tested)
+
+
+def _generated_batches(like: Examples, settings: ForecastSettings) -> Draw:
+    panel = generated.panel(like.layout.seasons, settings.h, len(like.layout.columns), settings.seed)
+    examples, ends = Examples(panel, like.layout, like.fitted, settings), panel.bounds[1:]
+    region = examples.region(panel.bounds[:-1], ends, ends)
+    assert region is not None
+    return partial(examples.draw, region, settings.batch_size)
 
 
 def _fit(
@@ -91,24 +117,18 @@ def _fit(
     phase: str,
     ensemble: Ensemble,
     params: Array,
-    examples: Examples,
-    training: Region | None,
-    validation: Region | None,
+    draw: Draw | None,
+    held_out: Batch | None,
     steps: int,
     time_share: float,
 ) -> Fit:
-    if training is None or not steps:
+    if draw is None or not steps:
         return Fit(params, 0, 0, None, "max_steps")
-    settings, last = ensemble.settings, time_share == 1
-    held_out = examples.sample(validation, sample_size(settings) // 2) if validation else None
-
-    def objective(params: Array, _: int, rng: np.random.Generator) -> tuple[float, Array]:
-        return ensemble.gradient(params, examples.draw(training, settings.batch_size, rng), rng)
-
+    last = time_share == 1
     return run.fit(
         phase,
         params,
-        objective,
+        lambda params, _, rng: ensemble.gradient(params, draw(rng), rng),
         steps,
         validate=partial(ensemble.loss, batch=held_out) if held_out else None,
         validate_every=min(max(steps // CHECKS, 5), 200),
@@ -132,6 +152,9 @@ def peak_memory(rows: int, n_series: int, columns: Sequence[Column], roles: Role
     ) * (h + 8)
     windows = settings.batch_size + sample_size(settings)
     snapshots = min(SNAPSHOT_BYTES, (rows // SPACING + n_series) * layout.size * 8)
+    if generated.share(rows, h):
+        snapshots += min(SNAPSHOT_BYTES, generated.ROWS // SPACING * layout.size * 8)
+        rows += generated.ROWS
     backtesting = min(n_series * (8 * layout.size + 500 * h), 160 << 20) + 2000 * n_series
     data = 8 * rows * (2 * len(roles.names) + 2)
     return data + snapshots + backtesting + np.dtype(settings.dtype).itemsize * (weights + windows * window)

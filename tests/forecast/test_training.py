@@ -1,11 +1,12 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
 
 import elman_engine as ee
 from elman_engine import weights
-from elman_engine.forecast import examples, seasons
+from elman_engine.forecast import examples, generated, seasons
 from elman_engine.forecast.calibration import NORMAL_REACH, Calibration
 from tests.forecast.series import daily_wave, fit, forecast
 
@@ -91,10 +92,42 @@ def test_a_resumed_run_gives_the_same_model_as_does_its_reported_settings():
     series, saved = [daily_wave(500)], {}
     whole = fit(series, on_progress=lambda progress: saved.update({progress.step: progress.checkpoint()}))
     assert sorted(saved) == list(range(1, whole.metrics["steps"] + 1))
-    for step in (7, len(saved) - 3):
+    for step in (7, generated.PRIOR_STEPS + 7, len(saved) - 3):
         assert ee.save(fit(series, resume=saved[step]).model) == ee.save(whole.model)
     assert ee.save(fit(series, **whole.settings).model) == ee.save(whole.model)
     assert ee.save(fit(series, seed=1).model) != ee.save(whole.model)
+
+
+def phases_of(series, **settings):
+    phases = Counter()
+    fit(series, on_progress=lambda progress: phases.update([progress.phase]), early_stopping=False, **settings)
+    return phases
+
+
+def test_only_a_small_table_with_steps_to_spare_starts_on_generated_series(model):
+    small = [daily_wave(100)]
+    assert phases_of(small) == {"prior": 300, "holdout": 90, "refit": 90}
+    assert phases_of(small, max_steps=100) == {"prior": 20, "holdout": 40, "refit": 40}
+    assert phases_of(small, max_steps=80) == {"holdout": 40, "refit": 40}
+    assert "prior" not in phases_of(small, init_from=model)
+    assert "prior" not in phases_of([daily_wave(100, seed=seed) for seed in range(8)])
+
+
+def test_a_short_random_walk_is_forecast_about_as_well_as_by_its_last_value():
+    errors = []
+    for seed in range(6):
+        walk = 1000 + np.random.default_rng(seed).normal(size=600).cumsum()
+        model = fit([walk[:60]], ee.Calendar(30.436875 * DAY), h=12).model
+        metrics = ee.backtest(model, ee.Panel.of([walk]), first_origins=np.array([60])).metrics
+        errors.append(metrics["mae"] / metrics["naive"]["mae"])
+    assert np.mean(errors) < 1.15
+
+
+@pytest.mark.parametrize(("cycles", "h"), [((), 1), ((2,), 3), ((7, 364), 28), ((1440, 10_080), 1000)])
+def test_generated_series_are_finite_and_bounded_in_size(cycles, h):
+    panel = generated.panel(cycles, h, 2, seed=h)
+    assert len(panel) >= 4 and len(panel.clock) == len(panel.values) == panel.bounds[-1] <= generated.ROWS
+    assert np.isfinite(panel.values[:, 0]).all() and np.isnan(panel.values[:, 1]).all()
 
 
 def test_limits_on_steps_and_time_are_kept():
