@@ -15,8 +15,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# A shell starts a background job with SIGINT ignored, which the processes under test would inherit.
+# A background job starts with SIGINT ignored, and nohup with SIGHUP. The processes under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_sessionstart(session):
