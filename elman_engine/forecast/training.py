@@ -15,7 +15,7 @@ import numpy as np
 from elman_engine.forecast import generated, preparation
 from elman_engine.forecast.backtest import backtest
 from elman_engine.forecast.ensemble import Ensemble
-from elman_engine.forecast.examples import SNAPSHOT_BYTES, SPACING, Batch, Examples, Region, scored_steps
+from elman_engine.forecast.examples import SNAPSHOT_BYTES, SPACING, Batch, Examples, scored_steps
 from elman_engine.forecast.finishing import finish, sample_size
 from elman_engine.forecast.layout import FEATURES_VERSION, Layout, hold_steps
 from elman_engine.forecast.model import Forecaster
@@ -68,17 +68,12 @@ def train_forecaster(
     prior_steps, mix = preparation.prior(settings, panel, init_from)
     draw_generated = _generated_batches(examples, settings) if prior_steps else None
 
-    def batches(region: Region | None, mix: float) -> Draw | None:
-        if region is None:
-            return None
-        own = partial(examples.draw, region, settings.batch_size)
-        return lambda rng: (draw_generated if draw_generated and rng.random() < mix else own)(rng)
-
     prior = _fit(run, "prior", ensemble, ensemble.start(init_from), draw_generated, None, prior_steps, PRIOR_TIME_SHARE)
     planned = math.ceil(share * (most - prior_steps))
-    training, validation = examples.region(begins, checks, tests), examples.region(checks, tests, tests)
+    training = _mixed(_batches(examples, begins, checks, tests, settings), draw_generated, mix)
+    validation = examples.region(checks, tests, tests)
     checked = examples.sample(validation, sample_size(settings) // 2) if validation else None
-    first = _fit(run, "holdout", ensemble, prior.params, batches(training, mix), checked, planned, share)
+    first = _fit(run, "holdout", ensemble, prior.params, training, checked, planned, share)
     tested = finish(ensemble, first.params, examples, validation, calendar, preparation.floored(panel, tests))
     unseen = seen is not None and (ends - begins - seen >= settings.h).any()
     result = backtest(
@@ -93,7 +88,7 @@ def train_forecaster(
     if mix and checked and first.validation_loss:
         # Rows that have taught more than chance would, such as those with little noise, are best left to themselves.
         mix *= min(CHANCE_GAIN * first.validation_loss / (ensemble.loss(prior.params, checked) + 1e-30), 1) ** 3
-    every_row = batches(examples.region(begins, ends, ends), mix)
+    every_row = _mixed(_batches(examples, begins, ends, ends, settings), draw_generated, mix)
     second = _fit(run, "refit", ensemble, first.params, every_row, None, steps, 1.0)
     held_out, floored = examples.region(checks, ends, ends), preparation.floored(panel, ends)
     model = finish(ensemble, first.params, examples, held_out, calendar, floored, published=second.params)
@@ -104,12 +99,23 @@ def train_forecaster(
     return Trained(model, settings.model_dump(mode="json"), metrics, result.by_series, score, tested)
 
 
-def _generated_batches(like: Examples, settings: ForecastSettings) -> Draw:
+def _batches(
+    examples: Examples, lows: Integers, highs: Integers, known: Integers, settings: ForecastSettings
+) -> Draw | None:
+    region = examples.region(lows, highs, known)
+    return partial(examples.draw, region, settings.batch_size) if region else None
+
+
+def _mixed(own: Draw | None, other: Draw | None, share: float) -> Draw | None:
+    if own is None or other is None:
+        return own
+    return lambda rng: other(rng) if rng.random() < share else own(rng)
+
+
+def _generated_batches(like: Examples, settings: ForecastSettings) -> Draw | None:
     panel = generated.panel(like.layout.seasons, settings.h, len(like.layout.columns), settings.seed)
     examples, ends = Examples(panel, like.layout, like.fitted, settings), panel.bounds[1:]
-    region = examples.region(panel.bounds[:-1], ends, ends)
-    assert region is not None
-    return partial(examples.draw, region, settings.batch_size)
+    return _batches(examples, panel.bounds[:-1], ends, ends, settings)
 
 
 def _fit(
